@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+# Tests run two at a time, so each gets one thread; none may find a real LLM.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+for _name in [name for name in os.environ if name.startswith("OPENAI_")]:
+    del os.environ[_name]
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    """Every test starts in an empty folder, with an empty cache of class statistics."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COPT_CACHE", str(tmp_path / ".cache"))
