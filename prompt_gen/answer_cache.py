@@ -1,0 +1,54 @@
+"""Every reply that an LLM gave, kept so that none is paid for twice."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from copt_uda.cli import notice
+from copt_uda.domains import domain_key
+from copt_uda.files import check_format_version, write_text
+from copt_uda.versions import TABLES, Versions
+
+from .server import Server
+
+FORMAT_VERSION = 1
+FOLDER = TABLES.folder / "answers"
+
+
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    domain: str
+    model: str
+    server: str
+    question: str
+    reply: str
+    attributes: tuple[str, ...]
+    """Empty if the reply was of no use."""
+
+
+class AnswerCache:
+    """The replies for one domain, model and server."""
+
+    def __init__(self, domain: str, model: str, server: Server) -> None:
+        key = domain_key(domain)
+        digest = hashlib.sha256(json.dumps([key, model, server.identity]).encode()).hexdigest()
+        self._versions = Versions(FOLDER / f"{re.sub('[^a-z0-9]', '', key)[:30]}_{digest[:16]}", ".json")
+
+    def usable(self) -> Record | None:
+        """The latest reply, if it gave attributes."""
+        if not (path := self._versions.latest()):
+            return None
+        try:
+            record = Record.model_validate_json(path.read_bytes())
+        except ValueError:
+            notice(f"{path} is damaged, so its question is asked again.")
+            return None
+        check_format_version(record.format_version, FORMAT_VERSION, path, "saved answer")
+        return record if record.attributes else None
+
+    def add(self, record: Record) -> Path:
+        text = record.model_dump_json(indent=1)
+        return self._versions.add(lambda path: write_text(path, text), equals=lambda _: False)[0]

@@ -1,0 +1,72 @@
+"""An LLM's answers for several domains: saved ones where there are any, the rest asked at once."""
+
+from collections.abc import Sequence
+from multiprocessing.pool import ThreadPool
+from tempfile import TemporaryFile
+
+from copt_uda.attributes import Answer
+from copt_uda.cli import notice
+from copt_uda.domains import canonical_domain
+from copt_uda.errors import UserError, listing
+
+from .answer_cache import FOLDER, AnswerCache, Record
+from .chat import Chat
+from .paper import question
+from .replies import find_attributes
+from .server import HIDDEN
+
+CONCURRENT_REQUESTS = 8
+
+
+def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[Answer]:
+    model, server = chat.settings.model, chat.server
+    saved = {} if refresh else {domain: AnswerCache(domain, model, server).usable() for domain in domains}
+    records = {domain: record for domain, record in saved.items() if record}
+    if records:
+        notice(f"Using the saved answers of {model} for {listing(records)}; --refresh asks again.")
+    if unanswered := [domain for domain in domains if domain not in records]:
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=FOLDER).close()  # pay for nothing that cannot be saved
+        notice(f"Asking {model} at {server.name} about {listing(unanswered)}.")
+        failures = []
+        # Unlike an executor's threads, these do not hold up Ctrl-C until their requests time out.
+        with ThreadPool(CONCURRENT_REQUESTS) as pool:
+            results = {domain: pool.apply_async(_ask, (domain, chat)) for domain in unanswered}
+            for domain, result in results.items():
+                try:
+                    records[domain] = result.get()
+                except (UserError, OSError) as error:
+                    failures.append(f"  {domain}: {error}")
+        if failures:
+            kept = f"The answers for {listing(records)} are saved, and a rerun asks only for the rest."
+            opening = f"No table was written, as asking {model} failed for:"
+            raise UserError("\n".join([opening, *failures, *([kept] if records else [])]))
+    ordered = [records[domain] for domain in domains]
+    return [Answer(r.domain, r.attributes, r.model, r.question, r.reply) for r in ordered]
+
+
+def _ask(domain: str, chat: Chat) -> Record:
+    """Ask about one domain, and save the reply as soon as it comes."""
+    reply = chat.ask(question(domain))
+    problem, attributes = reply.problem, []
+    if not problem:
+        try:
+            attributes = [phrase for phrase in find_attributes(reply.text) if HIDDEN not in phrase]
+        except UserError as error:
+            problem = str(error)
+    record = Record(
+        domain=canonical_domain(domain),
+        model=chat.settings.model,
+        server=chat.server.name,
+        question=question(domain),
+        reply=reply.text if attributes else chat.server.redact(reply.text, short_too=True),
+        attributes=tuple(attributes),
+    )
+    path = AnswerCache(domain, record.model, chat.server).add(record) if reply.text else None
+    if not attributes:
+        problem = problem or (
+            f"no usable list of short phrases in the reply {chat.server.quoted(reply.text)}. "
+            "Try another --model, or reword the domain."
+        )
+        raise UserError(f"{problem} The reply is in {path}." if path else problem)
+    return record

@@ -1,0 +1,34 @@
+"""The paper's question, and the answers that it published."""
+
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+
+from copt_uda.attributes import Answer
+from copt_uda.domains import canonical_domain
+from copt_uda.errors import UserError, listing
+
+
+def question(domain: str) -> str:
+    return f"What makes a {domain} image look {domain}?"
+
+
+def _published() -> dict[str, list[str]]:
+    answers: dict[str, list[str]] = json.loads((files("copt_uda.paper") / "paper.json").read_bytes())
+    return answers
+
+
+def spelling(typed: str) -> str:
+    """How to write a domain in the question: as the paper does, or else as typed, so `MRI` stays `MRI`."""
+    return canonical_domain(typed) if canonical_domain(typed) in _published() else typed
+
+
+def paper_answers(domains: Sequence[str]) -> list[Answer]:
+    published = _published()
+    if unknown := [repr(domain) for domain in domains if domain not in published]:
+        raise UserError(
+            f"The paper has no answers for {listing(unknown)}; its domains are {listing(published)}. "
+            "For others, ask an LLM (set OPENAI_API_KEY or give --base-url, with --source llm), "
+            "or write your own attributes in a CSV file for `copt-embed --attributes`."
+        )
+    return [Answer(domain, tuple(published[domain]), "paper", question(domain)) for domain in domains]
