@@ -97,7 +97,8 @@ def load_embeddings(path: str | Path) -> Embeddings:
         raise UserError(f"{path} is not an embedding artifact: it has no {listing(missing, 3)}. {_REMAKE}")
     try:
         values = {entry.name: content[entry.name] for entry in fields(Embeddings)}
-        loaded = Embeddings(**values | {name: tuple(values[name]) for name in ("classes", "domains")})
+        values.update(classes=tuple(content["classes"]), domains=tuple(content["domains"]))
+        loaded = Embeddings(**values)
         vectors = loaded.embeddings
         sound = (
             loaded.content_hash == content.get("content_hash")

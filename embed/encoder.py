@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 import torch
+from huggingface_hub.errors import GatedRepoError
 from torch import Tensor
 
 from copt_uda.errors import UserError, first_line
@@ -26,6 +27,11 @@ def device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def _is_gated(error: BaseException | None) -> bool:
+    """The libraries wrap the hub's error in their own."""
+    return error is not None and (isinstance(error, GatedRepoError) or _is_gated(error.__context__))
+
+
 @contextmanager
 def loading(model: str) -> Iterator[None]:
     """Turn the many ways in which fetching or reading a model fails into one message."""
@@ -38,7 +44,7 @@ def loading(model: str) -> Iterator[None]:
             f"{model} does not fit on the GPU. Set CUDA_VISIBLE_DEVICES='' to use the CPU."
         ) from None
     except Exception as error:
-        if "gated repo" in str(error).lower():
+        if _is_gated(error):
             raise UserError(
                 f"{model} is a gated model. Accept its terms on its Hugging Face page and set HF_TOKEN "
                 "(or run `hf auth login`), or give --model a local folder that holds it."

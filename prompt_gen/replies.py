@@ -46,7 +46,7 @@ def find_attributes(reply: str) -> list[str]:
         )
     if _REFUSAL.search(answer.lstrip().partition("\n")[0]):
         return []
-    phrases = _phrases(next(_json_lists(answer), None) or _written_list(answer))
+    phrases = _phrases(next(_json_lists(answer), []) or _written_list(answer))
     if len(phrases) > MAX_ATTRIBUTES:
         raise UserError(
             f"the reply lists more than the limit of {MAX_ATTRIBUTES} attributes. Try another --model."
