@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -51,6 +51,8 @@ class DataFile(Schema):
     """The classes that ImageNet knows as objects, whose features are held near the encoder's first ones."""
     range: tuple[float, float] | None = None
     """The values of 16-bit images that stand for black and white. Measured if left out."""
+    masks_drawn: Literal["upright", "stored"] | None = None
+    """On which form of photos with an EXIF turn the masks were drawn, where their shape cannot tell."""
     source: Folders | None = None
     target: Folders | None = None
     val: Folders | None = None
@@ -69,7 +71,9 @@ class DataFile(Schema):
             if label in classes:
                 raise ValueError(f"label {label} is named twice")
             if isinstance(typed, list) and class_key(name) in seen:
-                raise ValueError(f"{name!r} is listed twice; for one class with several values use `value: name`")
+                raise ValueError(
+                    f"{name!r} is listed twice; for one class with several values use `value: name`"
+                )
             classes[label] = " ".join(name.split())
             seen.add(class_key(name))
         return classes
@@ -77,7 +81,9 @@ class DataFile(Schema):
     @field_validator("ignore", mode="before")
     @classmethod
     def _ignore(cls, typed: Any) -> list[Label]:
-        return [_label(label) for label in (typed if isinstance(typed, list) else [typed]) if label is not None]
+        return [
+            _label(label) for label in (typed if isinstance(typed, list) else [typed]) if label is not None
+        ]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

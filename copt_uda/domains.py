@@ -22,7 +22,8 @@ _JOINERS = re.compile(r"[\s_\-\u2010-\u2015]+")
 
 def canonical_domain(name: str) -> str:
     """The paper's name for one of its domains (`Night` is `night-time`); any other in lower case."""
-    plain = " ".join(unicodedata.normalize("NFC", name).lower().split())
+    plain = " ".join(unicodedata.normalize("NFKC", name).lower().split())
+    plain = plain.rstrip(". ") or plain
     return _PAPER_NAMES.get(_JOINERS.sub("", plain), plain)
 
 

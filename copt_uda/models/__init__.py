@@ -1,0 +1,1 @@
+"""Segmentation networks, and the importers for weights that others have published."""

@@ -1,0 +1,1 @@
+"""Data sets: finding their files, checking them, and drawing training samples."""

@@ -1,0 +1,58 @@
+"""A network's description, as model files store it, and the network that it describes."""
+
+import torch
+from pydantic import Field, field_validator
+
+from ..errors import UserError
+from ..schema import Schema
+from . import dinov2, mit
+from .encoder import Encoder
+from .heads import DAFormerHead, ScaleAttention, UpsamplingHead
+from .hrda import DETAIL_STRIDE, HRDA
+from .network import Network
+
+
+def encoder_name(typed: str) -> str:
+    """An encoder's name without its hub owner: `nvidia/mit-b5` is `mit-b5`."""
+    name = typed.lower().removeprefix("nvidia/").removeprefix("facebook/").removeprefix("timm/")
+    ours = name.replace("_", "-")
+    return ours if ours in mit.VARIANTS or ours in dinov2.VARIANTS else name
+
+
+class Architecture(Schema):
+    encoder: str
+    head_width: int = Field(256, ge=1, le=4096)
+    detail_size: int | None = Field(None, ge=32, multiple_of=8)
+    """The side of HRDA's detail crop. None is a single-scale network."""
+    input_scale: float = Field(1.0, gt=0, le=8)
+
+    _plain_name = field_validator("encoder")(encoder_name)
+
+    def build(self, classes: int, *, dropout: float = 0, drop_path: float = 0) -> Network:
+        """The network, with random weights."""
+        encoder = self.build_encoder(drop_path)
+        head = (encoder.widths, self.head_width, classes, dropout)
+        if self.detail_size is None:
+            network = Network(encoder, (DAFormerHead if len(encoder.widths) > 1 else UpsamplingHead)(*head))
+        elif encoder.strides[0] == DETAIL_STRIDE:
+            network = HRDA(encoder, DAFormerHead(*head), ScaleAttention(*head), self.detail_size)
+        else:
+            raise UserError(
+                f"HRDA needs a feature pyramid that starts at stride {DETAIL_STRIDE}, and {self.encoder} has none. "
+                "Set model.hrda=false, or choose an encoder such as mit-b5 or resnet50.a1_in1k."
+            )
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network
+
+    def build_encoder(self, drop_path: float = 0) -> Encoder:
+        if self.encoder in dinov2.VARIANTS:
+            return dinov2.DINOv2(self.encoder, drop_path, self.input_scale)
+        if self.input_scale != 1:
+            raise UserError(
+                f"Only DINOv2 encoders resize their input. Set model.input_scale=1 for {self.encoder}."
+            )
+        if self.encoder in mit.VARIANTS:
+            return mit.MiT(self.encoder, drop_path)
+        from .timm_encoder import TimmEncoder  # timm takes seconds to import
+
+        return TimmEncoder(self.encoder, drop_path)

@@ -1,0 +1,106 @@
+"""Layers and tensor operations that the models share. Maps are N×C×H×W, stored channels-last."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..precision import no_autocast, widen
+
+
+def resize(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """Bilinear, with half-pixel centres and no antialiasing."""
+    resized: Tensor = F.interpolate(maps, size=tuple(size), mode="bilinear", align_corners=False)
+    return resized.to(maps.dtype)
+
+
+def to_pixels(maps: Tensor) -> Tensor:
+    """N×C×H×W as N×H×W×C."""
+    return maps.permute(0, 2, 3, 1)
+
+
+def to_maps(pixels: Tensor) -> Tensor:
+    """N×H×W×C as N×C×H×W."""
+    return pixels.permute(0, 3, 1, 2)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
+    """Fused multi-head attention on N×L×C tokens."""
+    q, k, v = (tokens.unflatten(-1, (heads, -1)).transpose(1, 2) for tokens in (queries, keys, values))
+    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+def add_branch(trunk: Tensor, branch: Tensor, drop_rate: float, training: bool) -> Tensor:
+    """A residual sum with stochastic depth: in training each sample loses the branch at `drop_rate`."""
+    if not training or not drop_rate:
+        return trunk + branch
+    keep = trunk.new_empty(len(trunk), *[1] * (trunk.ndim - 1)).bernoulli_(1 - drop_rate)
+    return torch.addcmul(trunk, branch, keep.div_(1 - drop_rate))
+
+
+class DilatedDepthwise(nn.Conv2d):
+    """A dilated depthwise 3×3 convolution, computed as an undilated one.
+
+    With dilation d, pixels only meet those a multiple of d away, so the map falls into d² separate small
+    ones. Libraries have fast kernels for those, and only a slow general one for the dilated form.
+    """
+
+    def __init__(self, channels: int, dilation: int):
+        super().__init__(
+            channels, channels, 3, padding=dilation, dilation=dilation, groups=channels, bias=False
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():
+            return super().forward(input)
+        n, c, h, w = input.shape
+        dy, dx = min(self.dilation[0], h), min(self.dilation[1], w)
+        rows, columns = math.ceil(h / dy), math.ceil(w / dx)
+        padded = F.pad(to_pixels(input), (0, 0, 0, columns * dx - w, 0, rows * dy - h))
+        small = padded.reshape(n, rows, dy, columns, dx, c).permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
+        small = to_pixels(F.conv2d(to_maps(small), self.weight, padding=1, groups=c))
+        whole = small.reshape(n, dy, dx, rows, columns, c).permute(0, 3, 1, 4, 2, 5).reshape(padded.shape)
+        return to_maps(whole[:, :h, :w].contiguous())
+
+
+class ConvNormReLU(nn.Module):
+    def __init__(self, conv: nn.Conv2d):
+        super().__init__()
+        self.conv = conv
+        self.bn = nn.BatchNorm2d(conv.out_channels)
+        nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
+
+    @classmethod
+    def dense(cls, inputs: int, outputs: int, kernel: int) -> "ConvNormReLU":
+        return cls(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.relu_(self.bn(self.conv(maps)))
+
+    def fuse(self, levels: Sequence[Tensor]) -> Tensor:
+        """A 1×1 `forward` on the levels, resized to the first and concatenated.
+
+        The convolution commutes with resizing, so each level is convolved while it is still small.
+        """
+        weights = self.conv.weight.flatten(1).chunk(len(levels), dim=1)
+        total, *rest = (to_maps(F.linear(to_pixels(x), w)) for x, w in zip(levels, weights, strict=True))
+        for level in rest:
+            total = total + resize(level, total.shape[2:])
+        return F.relu_(self.bn(total))
+
+
+class Classifier(nn.Conv2d):
+    """Channel dropout, then a 1×1 convolution to logits, which mixed precision leaves in float32."""
+
+    def __init__(self, width: int, classes: int, dropout: float):
+        super().__init__(width, classes, 1)
+        self.dropout = dropout
+        assert self.bias is not None
+        nn.init.normal_(self.weight, std=0.01)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        with no_autocast(input.device):
+            return super().forward(F.dropout2d(widen(input), self.dropout, self.training))

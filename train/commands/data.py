@@ -1,0 +1,57 @@
+"""`copt-data`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from copt_uda.cli import new_app, notice, run
+from copt_uda.errors import UserError
+
+from . import DataOption, JsonOption, PresetOption, SetOption, check_output
+
+app = new_app()
+
+
+@app.callback()
+def data_commands() -> None:
+    """Look at data before training on it."""
+
+
+@app.command()
+def check(
+    preset: PresetOption = None,
+    data: DataOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+    sheet: Annotated[
+        Path,
+        typer.Option(metavar="PNG", help="Where to draw some images, their labels and the class shares."),
+    ] = Path("data-check.png"),
+) -> None:
+    """Read every image and label, count the classes, and list every problem."""
+    from ..data.catalogue import Catalogue
+    from ..data.check import as_text, draw_sheet, findings, survey_all
+    from ..settings import make_config, parse_assignments
+
+    check_output(sheet, ".png")
+    catalogue = Catalogue(make_config(preset, data=data, settings=parse_assignments(assignments or [])).data)
+    surveys = survey_all(catalogue)
+    result = findings(surveys, catalogue.range)
+    print(json.dumps(result, indent=2) if as_json else as_text(result), flush=True)
+    if any(found.split.samples for found in surveys.values()):
+        try:
+            draw_sheet(surveys, catalogue.range, sheet)
+            print(f"Drew {sheet}", file=sys.stderr)
+        except OSError as error:
+            notice(f"{sheet} cannot be written ({error.strerror}). Name another place with --sheet.")
+    if problems := result["problems"]:
+        raise UserError(
+            "\n  ".join([f"The data has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems])
+        )
+
+
+def main() -> None:
+    run(app)

@@ -1,0 +1,77 @@
+"""`copt-eval`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from copt_uda.cli import new_app, notice, run
+from copt_uda.commands import DeviceOption, ModelArgument
+from copt_uda.errors import UserError
+
+from . import DataOption, JsonOption, PresetOption, SetOption, check_output
+
+app = new_app()
+
+
+@app.command()
+def evaluate(
+    model: ModelArgument,
+    preset: PresetOption = None,
+    data: DataOption = None,
+    assignments: SetOption = None,
+    as_json: JsonOption = False,
+    submission: Annotated[
+        Path | None,
+        typer.Option(metavar="ZIP", help="Also predict the test images, for the benchmark's server."),
+    ] = None,
+    tsne: Annotated[
+        Path | None,
+        typer.Option(metavar="PNG", help="Also draw the class features before and after training."),
+    ] = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Score a model on validation images: by default, those of its own run."""
+    check_output(submission, ".zip")
+    check_output(tsne, ".png")
+    if submission and submission.exists():
+        raise UserError(f"{submission} already exists. Choose another name, or remove it.")
+
+    from ..evaluation import Evaluation
+    from ..scores import score_table
+    from ..settings import parse_assignments
+    from ..submission import submission_split, write_submission
+
+    evaluation = Evaluation(Path(model), preset, data, parse_assignments(assignments or []), device)
+    test_split = submission_split(evaluation.config.data) if submission else None
+    pretrained = evaluation.pretrained_encoder() if tsne else None
+    summary: dict[str, Any] = {"miou": None, "iou": {}}
+    try:
+        split = evaluation.val_split()
+    except UserError as error:
+        if tsne or not submission:
+            raise
+        notice(f"There are no scores, only the submission. {error}")
+    else:
+        summary = evaluation.scores(split)
+        if not as_json:
+            print(f"{split.name}, {len(split.samples):,} images:\n{score_table(summary)}", flush=True)
+        if tsne and pretrained:
+            from ..tsne import draw_tsne
+
+            draw_tsne(evaluation.segmenter, pretrained, split, tsne)
+            print(f"Drew {tsne}", file=sys.stderr)
+    if submission and test_split:
+        write_submission(evaluation.segmenter, test_split, submission)
+        print(
+            f"Wrote {submission}: {len(test_split.samples):,} of {test_split.official_size:,} test images",
+            file=sys.stderr,
+        )
+    if as_json:
+        print(json.dumps(summary, indent=2))
+
+
+def main() -> None:
+    run(app)

@@ -1,0 +1,176 @@
+"""The training loop."""
+
+import time
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from shlex import quote
+from typing import Any, NoReturn
+
+import psutil
+import torch
+
+from copt_uda.errors import UserError
+from copt_uda.model_file import Model, save_model
+from copt_uda.segmenter import Segmenter
+
+from .checkpoint import restore, save_checkpoint
+from .data.dataset import Data
+from .data.loader import DROPOUT_STREAM, Loader, random_stream
+from .history import History, Meter
+from .interrupts import stop_requests
+from .monitor import Monitor
+from .processes import Processes
+from .rules import architecture_of, loader_workers, preprocessing_of
+from .run_folder import RunFolder
+from .scores import evaluate
+from .step import AdaptationStep
+
+
+@dataclass
+class Loop:
+    step: AdaptationStep
+    data: Data
+    folder: RunFolder
+    processes: Processes
+    inputs: dict[str, Any]
+    """What a checkpoint keeps for `refuse_changes`."""
+
+    def __post_init__(self) -> None:
+        self.config = config = self.step.config
+        self.model = Model(
+            self.step.student, architecture_of(config), self.data.classes, preprocessing_of(config.data)
+        )
+        self.loader = Loader(config, self.data, self.step.student, self.processes.rank)
+        self.history, self.meter = History(), Meter(self.data.classes.names, self.processes)
+        self.monitor: Monitor | None = None
+        self.done = self.saved = 0
+        self.busy = self.waited = 0.0
+        self.timed_from = 0
+
+    def resume(self, checkpoint: dict[str, Any]) -> None:
+        restore(self.step, checkpoint)
+        self.done = self.saved = self.timed_from = checkpoint["step"]
+        self.history = History(**checkpoint["history"])
+        self.meter.load_state_dict(checkpoint["meter"])
+
+    def run(self) -> None:
+        config = self.config
+        if self.processes.is_main:
+            self.monitor = Monitor(self.folder, self.step, self.data.classes, self.history, self.done)
+        batches = self.loader.batches(self.done, loader_workers(config, self.processes.device))
+        with stop_requests() as signals, self.monitor or nullcontext(), closing(batches):
+            self._validate_if_due()
+            while self.done < config.steps:
+                started = time.perf_counter()
+                problem = f"Stopped by {signals[0]}." if signals else None
+                try:
+                    batch = next(batches)
+                except UserError as error:
+                    problem = f"{error}\nTo resume, it has to be replaced: a run keeps its list of files."
+                if problem := self.processes.first_of(problem):
+                    self._stop(problem)
+                self.waited += time.perf_counter() - started
+
+                rng = random_stream(config.seed, self.processes.rank, self.done, DROPOUT_STREAM)
+                torch.manual_seed(int(rng.integers(2**63)))
+                outcome = self.step(self.done, batch)
+                self.meter.add(batch, outcome)
+                self.done += 1
+                if self.monitor:
+                    self.monitor.stepped(batch, outcome)
+                if self._due(config.log_every):
+                    self._check_finite(self.step.finite)  # waits for the device, so the time below is true
+                self.busy += time.perf_counter() - started
+
+                if self._due(config.log_every):
+                    self._log()
+                if self._due(config.checkpoint_every) or self._validation_due():
+                    self._save()
+                self._validate_if_due()
+            if self.monitor:
+                self.monitor.report()
+
+    def _due(self, every: int) -> bool:
+        return self.done > 0 and (self.done % every == 0 or self.done == self.config.steps)
+
+    def _validation_due(self) -> bool:
+        made = self.history.validations and self.history.validations[-1]["step"] == self.done
+        return (
+            self.data.val is not None
+            and self._due(self.config.validate_every or self.config.steps)
+            and not made
+        )
+
+    def _validate_if_due(self) -> None:
+        if self.data.val is None or not self._validation_due():
+            return
+        student = self.step.student.eval()
+        self.processes.take_from_main(student.buffers())
+        try:
+            scores = evaluate(Segmenter(self.model), self.data.val.split, self.processes)
+        except UserError as error:
+            self._stop(str(error))
+        student.train()
+        self.history.validations.append({"step": self.done, **scores.summary(self.config.data.source)})
+        self.history.confusion = scores.confusion.tolist()
+        if self.monitor:
+            self.monitor.validated()
+
+    def _log(self) -> None:
+        steps, device = self.done - self.timed_from, self.processes.device
+        memory = (
+            torch.cuda.max_memory_allocated(device)
+            if device.type == "cuda"
+            else psutil.Process().memory_info().rss
+        )
+        self.history.rows.append(
+            {
+                "step": self.done,
+                "head_lr": self.step.optimizer.param_groups[-1]["lr"],
+                "seconds_per_step": self.busy / steps,
+                "data_wait": self.waited / steps,
+                "memory_gb": memory / 1e9,
+                **self.meter.take_means(),
+            }
+        )
+        self.history.seconds += self.busy
+        self.busy, self.waited, self.timed_from = 0.0, 0.0, self.done
+        if self.monitor:
+            self.monitor.logged()
+
+    def _check_finite(self, finite: torch.Tensor) -> None:
+        if self.processes.sum((~finite).int()).item():
+            kept = (
+                f"{self.folder.checkpoint} is the last good one, from step {self.saved}"
+                if self.saved
+                else "none was saved"
+            )
+            raise UserError(
+                f"A loss or weight became infinite or NaN by step {self.done}. As for checkpoints, {kept}. "
+                "Start a new run with lower optimizer.lr and optimizer.head_lr, or with runtime.precision=float32."
+            )
+
+    def _save(self) -> None:
+        # A bad gradient spoils the weights one step before any loss shows it.
+        weights = [tensor.isfinite().all() for tensor in self.step.student.state_dict().values()]
+        self._check_finite(torch.stack([self.step.finite, *weights]).all())
+        progress = {
+            "step": self.done,
+            "inputs": self.inputs,
+            "history": vars(self.history),
+            "meter": self.meter.state_dict(),
+        }
+
+        def write() -> None:
+            save_model(self.model, self.folder.model)
+            save_checkpoint(self.folder.checkpoint, self.step, progress)
+
+        self.processes.on_main(write)
+        self.saved = self.done
+
+    def _stop(self, reason: str) -> NoReturn:
+        if self.saved < self.done:
+            self._save()
+        raise UserError(
+            f"{reason}\nThe run is saved at step {self.done}. Continue it with: copt-train --resume --out {quote(str(self.folder.path))}"
+        )

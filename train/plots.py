@@ -1,0 +1,54 @@
+"""What the pictures share. Users' names are drawn as they are, never read as mathematics."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from copt_uda.classes import ClassSet
+from copt_uda.files import atomic_path
+
+MOST_NAMES = 60
+"""With more classes than this, axes and legends go unlabelled."""
+
+_STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+
+
+@contextmanager
+def new_figure(width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield Figure((width, height), dpi=100, layout="constrained")
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return buffer.getvalue()
+
+
+def save_png(figure: Figure, path: Path) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(png(figure))
+
+
+def hex_colours(classes: ClassSet) -> list[str]:
+    return [f"#{bytes(colour).hex()}" for colour in classes.colours]
+
+
+def short(names: Sequence[str]) -> list[str]:
+    return [name if len(name) <= 28 else f"{name[:27]}…" for name in names]
+
+
+def class_legend(owner: Figure | Axes, classes: ClassSet, location: str) -> None:
+    if len(classes) <= MOST_NAMES:
+        handles = [Patch(color=colour) for colour in hex_colours(classes)]
+        owner.legend(
+            handles, short(classes.names), loc=location, frameon=False, ncols=(len(classes) + 19) // 20
+        )

@@ -1,0 +1,11 @@
+# Cityscapes → ACDC as in the paper: HRDA with MiT-B5.
+model: {hrda: true}
+data:
+  source: cityscapes/train
+  target: acdc/train
+  val: acdc/val
+  domains: [day-time, night-time, foggy, rainy, snowy]
+  source_size: [2048, 1024]
+  size: [1920, 1080]
+rare_classes: {min_pixels: 3000}
+masking: {mode: source+target}

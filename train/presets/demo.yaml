@@ -1,0 +1,15 @@
+# Generated street scenes in two looks: a few minutes on a CPU.
+steps: 400
+log_every: 20
+checkpoint_every: 100
+model: {encoder: resnet18.a1_in1k, head_width: 32}
+data:
+  source: demo/source
+  target: demo/target
+  val: demo/val
+  domains: [synthetic, real]
+  crop: 96
+  sliding: false
+rare_classes: {temperature: 0.1}
+optimizer: {lr: 3e-4, head_lr: 3e-3}
+teacher: {decay: 0.95, threshold: 0.8}

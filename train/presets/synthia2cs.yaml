@@ -1,0 +1,11 @@
+# SYNTHIA → Cityscapes as in the paper: HRDA with MiT-B5.
+model: {hrda: true}
+data:
+  source: synthia
+  target: cityscapes/train
+  val: cityscapes/val
+  domains: [synthetic, real]
+  source_size: [2560, 1520]
+  size: [2048, 1024]
+  margins: [30, 240, 30, 30]
+rare_classes: {min_pixels: 3000}

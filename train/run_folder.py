@@ -1,0 +1,123 @@
+"""A run's folder: its files, and the lock that keeps a second run out."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from copt_uda.errors import UserError
+from copt_uda.files import PARTIAL_SUFFIX, atomic_path, check_format_version, write_text
+from copt_uda.model_file import MODEL_NAME
+
+from .config import FORMAT_VERSION as CONFIG_VERSION
+from .config import Config
+
+METRICS_VERSION = 1
+RUNS = Path("runs")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "last.pt"
+
+    @property
+    def model(self) -> Path:
+        return self.path / MODEL_NAME
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.csv"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def holds_run(self) -> bool:
+        return any(
+            file.exists()
+            for file in (self.config, self.checkpoint, self.model, self.log, self.metrics, self.report)
+        )
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder's lock, which the system lifts when the process dies."""
+        is_new = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise UserError(
+                f"Another run is training into {self.path}. Stop it, or choose another --out."
+            ) from None
+        try:
+            for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+            if is_new and not self.holds_run():
+                with suppress(OSError):
+                    Path(lock.lock_file).unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def write_config(self, config: Config) -> None:
+        values = {"format_version": CONFIG_VERSION, **config.model_dump(mode="json")}
+        write_text(
+            self.config, yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)
+        )
+
+    def write_log(self, rows: list[dict[str, float]]) -> None:
+        with atomic_path(self.log) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([list(rows[0]), *map(_cells, rows)] if rows else [])
+
+    def append_log(self, rows: list[dict[str, float]]) -> None:
+        """Add the last of `rows`."""
+        if len(rows) == 1:
+            self.write_log(rows)
+            return
+        with self.log.open("a", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerow(_cells(rows[-1]))
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        write_text(self.metrics, json.dumps({"format_version": METRICS_VERSION, **metrics}, indent=2) + "\n")
+
+    def read_metrics(self) -> dict[str, Any]:
+        try:
+            metrics = dict(json.loads(self.metrics.read_bytes()))
+        except (ValueError, TypeError):
+            metrics = {}
+        check_format_version(metrics.get("format_version"), METRICS_VERSION, self.metrics, "metrics file")
+        return metrics
+
+
+def _cells(row: dict[str, float]) -> list[str]:
+    return [str(value) if isinstance(value, int) else f"{value:.6g}" for value in row.values()]
+
+
+def default_folder(config: Config, resume: bool) -> Path:
+    """`runs/<preset or data file>-<method>`, numbered if that is taken. To resume, the highest there is."""
+    name = f"{Path(config.data.file).stem if config.data.file else config.preset}-{config.method}"
+    matches = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in RUNS.glob("*"))
+    highest = max((int(match[1] or 1) for match in matches if match), default=0)
+    number = highest if resume else highest + 1
+    return RUNS / (name if number <= 1 else f"{name}-{number}")
