@@ -1,5 +1,6 @@
 """The text tower of an open_clip model."""
 
+import logging
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -44,6 +45,7 @@ def _resolve(model: str) -> tuple[str, str | None]:
 
 class ClipEncoder:
     def __init__(self, model: str) -> None:
+        logging.getLogger("open_clip").setLevel(logging.CRITICAL)  # it logs each error that it then raises
         self._name, self._weights = _resolve(model)
         self.model = f"{self._name}:{self._weights}" if self._weights else self._name
         with loading(self.model):

@@ -59,7 +59,7 @@ def test_any_text_survives_the_round_trip(text):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "sep=;\nDomain;Rank;Attribute\nfoggy;1;soft, diffused light\nfoggy;2;café glow\nreal;1;NA\n;;\n",
-        "attribute\tdomain\tnote\nsoft, diffused light\tFog\tok\ncafe\u0301\xa0glow\tFOGGY\nNA\treal\n",
+        "attribute\tdomain\tnote\nsoft, diffused light\tFog\tok\ncafe\u0301\xa0glow\tFOGGY.\nNA\tｒｅａｌ\n",
         'My "best" attributes, by domain\n\n' + CLEAN.replace("\nreal", "\n\n,,\nreal"),
         'domain, attribute\nfoggy, "soft, diffused light"\nreal, NA\nfog, café glow \nfog,Café Glow',
         CLEAN + CLEAN,

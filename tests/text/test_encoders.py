@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
-from copt_uda import load_embeddings
+from copt_uda import CoPTLoss, load_embeddings
 from copt_uda.classes import CITYSCAPES
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -138,9 +138,17 @@ def test_sentence_encoder_equals_its_library(small):
     artifact = embedded(f"{small} --encoder sentence")
     expected = SentenceTransformer(artifact.model, device="cpu").encode(PROMPTS, convert_to_tensor=True)
     assert_class_means(artifact, expected, atol=1e-5)
-    weights = torch.ones(384, requires_grad=True)
-    (artifact.embeddings @ weights).sum().backward()
-    torch.testing.assert_close(weights.grad, artifact.embeddings.sum(0))
+
+
+@pytest.mark.parametrize(("encoder", "width"), [("sentence", 384), ("mistral --model {}", 24)])
+def test_the_loss_falls_with_an_artifact_of_any_width(small, tiny_mistral, encoder, width):
+    text = embedded(f"{small} --encoder {encoder.format(tiny_mistral)}").embeddings
+    assert text.shape == (2, width)
+    loss_fn, labels = CoPTLoss(text, feature_dim=32, decay=0), torch.tensor([[[0, 1], [1, 0]]])
+    features = torch.randn(1, 32, 2, 2, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    before = loss_fn(features, labels)
+    before.backward()
+    assert loss_fn(features - features.grad, labels) < before
 
 
 def test_long_prompts_are_refused_by_the_other_encoders(small, tiny_mistral):
