@@ -13,10 +13,10 @@ venv: .venv/installed
 demo: venv
 	$(BIN)/copt-prompts generate --domains synthetic real --source paper
 	$(BIN)/copt-embed --encoder clip
-	$(BIN)/copt-train --embeddings "$$(ls -v artifacts/v*.pt | tail -n 1)" --preset demo
+	$(BIN)/copt-train --embeddings "$$(ls -t artifacts/v*.pt | head -n 1)" --preset demo
 
 test: venv
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: venv
 	$(BIN)/ruff check .

@@ -48,13 +48,9 @@ def compare_with_encode_text() -> None:
 
     plain(prompts[:4])
     encoder.encode(prompts[:4])
-    print(
-        f"{len(names)} classes, {len(prompts)} prompts, {torch.get_num_threads()} threads, loading left out"
-    )
+    print(f"{len(names)} classes, {len(prompts)} prompts, {torch.get_num_threads()} threads, loading left out")
     expected, plain_wall, plain_cpu = timed("plain encode_text", lambda: plain(prompts))
-    means, wall, cpu = timed(
-        "copt-embed", lambda: class_means(encoder, template, names, attributes, BATCH_SIZE)[0]
-    )
+    means, wall, cpu = timed("copt-embed", lambda: class_means(encoder, template, names, attributes, BATCH_SIZE)[0])
     difference = (expected.unflatten(0, (len(names), -1)).mean(dim=1) - means).abs().max()
     print(f"{plain_wall / wall:.1f}× by wall time, {plain_cpu / cpu:.1f}× by CPU time")
     print(f"largest difference {difference:.0e}")
@@ -69,9 +65,7 @@ def run_whole_command(count: int) -> None:
     words = itertools.product(sizes.split(), colours.split(), CITYSCAPES.names)
     names = [" ".join(name) for name in words]
     with TemporaryDirectory() as folder:
-        Path(folder, "classes.txt").write_text(
-            "\n".join(names[i * len(names) // count] for i in range(count))
-        )
+        Path(folder, "classes.txt").write_text("\n".join(names[i * len(names) // count] for i in range(count)))
         generate = [BIN / "copt-prompts", "generate", "--domains", "synthetic", "real", "--source", "paper"]
         subprocess.run(generate, cwd=folder, stdout=subprocess.DEVNULL, check=True)
         start = time.perf_counter()

@@ -50,9 +50,7 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]
             names = _names(next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
             if "domain" in names and "attribute" in names:
                 if names.count("domain") + names.count("attribute") > 2:
-                    raise UserError(
-                        f"{path}, line {number}: domain or attribute heads two columns. Keep one."
-                    )
+                    raise UserError(f"{path}, line {number}: domain or attribute heads two columns. Keep one.")
                 return number, separator, names
     raise UserError(
         f"{path} has no header row with the columns domain and attribute. "

@@ -24,9 +24,7 @@ def _label(typed: object) -> Label:
         return text.lower()
     if re.fullmatch(r"[0-9]{1,5}", text) and int(text) <= MAX_LABEL_VALUE:
         return int(text)
-    raise ValueError(
-        f'{text[:40]!r} is not a label: write a value from 0 to {MAX_LABEL_VALUE} or a quoted "#rrggbb"'
-    )
+    raise ValueError(f'{text[:40]!r} is not a label: write a value from 0 to {MAX_LABEL_VALUE} or a quoted "#rrggbb"')
 
 
 def _as_list(typed: object) -> object:
@@ -71,9 +69,7 @@ class DataFile(Schema):
             if label in classes:
                 raise ValueError(f"label {label} is named twice")
             if isinstance(typed, list) and class_key(name) in seen:
-                raise ValueError(
-                    f"{name!r} is listed twice; for one class with several values use `value: name`"
-                )
+                raise ValueError(f"{name!r} is listed twice; for one class with several values use `value: name`")
             classes[label] = " ".join(name.split())
             seen.add(class_key(name))
         return classes
@@ -81,9 +77,7 @@ class DataFile(Schema):
     @field_validator("ignore", mode="before")
     @classmethod
     def _ignore(cls, typed: Any) -> list[Label]:
-        return [
-            _label(label) for label in (typed if isinstance(typed, list) else [typed]) if label is not None
-        ]
+        return [_label(label) for label in (typed if isinstance(typed, list) else [typed]) if label is not None]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -14,7 +14,5 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     except RuntimeError:
         raise UserError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.") from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(
-            f"There is no {device}: PyTorch finds {torch.cuda.device_count()} GPUs. Use cpu or auto."
-        )
+        raise UserError(f"There is no {device}: PyTorch finds {torch.cuda.device_count()} GPUs. Use cpu or auto.")
     return device

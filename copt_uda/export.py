@@ -48,7 +48,7 @@ class _Graph(nn.Module):
 
 def default_size(segmenter: "Segmenter") -> tuple[int, int]:
     rule = segmenter.model.preprocessing
-    return rule.size or (rule.window or 512,) * 2  # type: ignore[return-value]
+    return rule.size or (rule.window or 512,) * 2
 
 
 def export_onnx(segmenter: "Segmenter", path: Path, size: tuple[int, int] | None) -> float:
@@ -76,9 +76,7 @@ def export_onnx(segmenter: "Segmenter", path: Path, size: tuple[int, int] | None
             expected = graph(image)[0].cpu().numpy()
         error = float(np.abs(logits - expected).max())
         if not error <= TOLERANCE * max(np.abs(expected).max(), 1):
-            raise UserError(
-                f"onnxruntime's logits differ from PyTorch's by {error:.2g}, so nothing was written."
-            )
+            raise UserError(f"onnxruntime's logits differ from PyTorch's by {error:.2g}, so nothing was written.")
     return error
 
 
@@ -87,9 +85,7 @@ def _check_size(segmenter: "Segmenter", width: int, height: int) -> None:
         raise UserError(f"The size to export for must have 1 to {MAX_PIXELS:,} pixels, not {width}×{height}.")
     rule = segmenter.model.preprocessing
     if rule.window:
-        windows = np.prod(
-            [len(window_starts(side, rule.window)) for side in fitted_size((width, height), rule.size)]
-        )
+        windows = np.prod([len(window_starts(side, rule.window)) for side in fitted_size((width, height), rule.size)])
         if windows > MAX_WINDOWS:
             raise UserError(
                 f"{width}×{height} takes {windows} windows, and a graph may hold {MAX_WINDOWS}. Choose a smaller size."
@@ -109,9 +105,7 @@ def _convert(graph: _Graph, image: Tensor) -> "torch.onnx.ONNXProgram":
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise UserError(
-            f"PyTorch cannot export this encoder to ONNX: {first_line(error.__cause__ or error)}"
-        ) from None
+        raise UserError(f"PyTorch cannot export this encoder to ONNX: {first_line(error.__cause__ or error)}") from None
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this computer

@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .errors import UserError, first_line
 
@@ -37,7 +37,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     except (OSError, SyntaxError, ValueError, cv2.error) as error:
         reason = (
             "it is not a PNG, JPEG, TIFF, BMP or WebP image"
-            if isinstance(error, Image.UnidentifiedImageError)
+            if isinstance(error, UnidentifiedImageError)
             else first_line(error)
         )
         raise UserError(f"{path} cannot be read: {reason}. Replace or remove the file.") from None
@@ -52,13 +52,17 @@ def _too_large(origin: object) -> UserError:
     return UserError(f"{origin} has more than {MAX_PIXELS:,} pixels, the limit. Cut it into tiles.")
 
 
-def orientation(image: Image.Image) -> int:
-    """The EXIF turn, 1 to 8, that the decoded pixels still need. 1 is none."""
-    # TIFF decoders turn the pixels themselves. Looking for EXIF in a PNG that shows none would decode it.
-    if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
+def exif_turn(image: Image.Image) -> int:
+    """The EXIF orientation, from 1 (none) to 8. Those from 5 swap the sides."""
+    if image.format == "PNG" and "exif" not in image.info:  # looking further would decode it
         return 1
     turn = image.getexif().get(ExifTags.Base.Orientation, 1)
     return int(turn) if turn in range(1, 9) else 1
+
+
+def orientation(image: Image.Image) -> int:
+    """The turn that the decoded pixels still need. TIFF decoders make it themselves."""
+    return 1 if image.format == "TIFF" else exif_turn(image)
 
 
 def upright(array: NDArray[Any], turn: int) -> NDArray[Any]:
@@ -73,10 +77,14 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
     return (image.height, image.width) if orientation(image) >= 5 else image.size
 
 
+def _file_of(image: Image.Image) -> str:
+    return getattr(image, "filename", "")
+
+
 def is_deep(image: Image.Image) -> bool:
     """Whether the samples have more than 8 bits. Pillow calls deep colour images plain RGB."""
-    if image.format == "PNG" and getattr(image, "filename", ""):
-        return bool(np.fromfile(image.filename, np.uint8, 1, offset=_PNG_DEPTH_OFFSET)[0] > 8)  # type: ignore[attr-defined]
+    if image.format == "PNG" and _file_of(image):
+        return bool(np.fromfile(_file_of(image), np.uint8, 1, offset=_PNG_DEPTH_OFFSET)[0] > 8)
     if image.format == "TIFF":
         return bool(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)) > 8)
     return image.mode.startswith(("I", "F"))
@@ -86,10 +94,10 @@ def decode(image: Image.Image) -> NDArray[Any]:
     """The samples at their full depth, not yet upright: H×W for grey, otherwise H×W×3 RGB."""
     if image.mode == "L" or image.mode.startswith(("I", "F")):
         return np.asarray(image)
-    if not (getattr(image, "filename", "") and is_deep(image)):
+    if not (_file_of(image) and is_deep(image)):
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_BGR | cv2.IMREAD_IGNORE_ORIENTATION
-    samples = cv2.imdecode(np.fromfile(image.filename, np.uint8), flags)  # type: ignore[attr-defined]
+    samples = cv2.imdecode(np.fromfile(_file_of(image), np.uint8), flags)
     if samples is None:
         raise OSError("its pixels are damaged or cut short")
     return samples[:, :, ::-1]

@@ -13,7 +13,8 @@ from .images import Pixels
 
 def to_values(rows: Pixels, classes: ClassSet) -> NDArray[np.unsignedinteger[Any]]:
     """Positions in the class set as the data set's label values."""
-    return np.array(classes.values, np.uint8 if max(classes.values) < 256 else np.uint16)[rows]
+    values: NDArray[Any] = np.array(classes.values, np.uint8 if max(classes.values) < 256 else np.uint16)
+    return values[rows]
 
 
 def mask_image(rows: Pixels, classes: ClassSet) -> Image.Image:

@@ -44,9 +44,7 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool) -> list[Job
     if clashes := [path for path in existing if path.resolve() in images]:
         raise UserError(f"The results would replace the input {listing(clashes, 3)}. Choose another --out.")
     if existing and not overwrite:
-        raise UserError(
-            f"{out} already holds {listing(existing, 3)}. Choose another --out, or pass --overwrite."
-        )
+        raise UserError(f"{out} already holds {listing(existing, 3)}. Choose another --out, or pass --overwrite.")
     if renamed:
         notice(f"Some inputs share a name, so these are numbered: {listing(renamed)}.")
     return jobs

@@ -57,9 +57,5 @@ def track(items: Iterable[T], title: str, total: int, *, quiet: bool = False) ->
         for item in items:
             yield item
             progress.advance()
-            if (
-                progress.bar.disable
-                and not quiet
-                and time.monotonic() - progress.last_line > SECONDS_BETWEEN_LINES
-            ):
+            if progress.bar.disable and not quiet and time.monotonic() - progress.last_line > SECONDS_BETWEEN_LINES:
                 print(progress.line(), file=sys.stderr, flush=True)

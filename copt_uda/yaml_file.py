@@ -26,8 +26,8 @@ class _Loader(yaml.SafeLoader):
     depth = 0
     aliases = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
-        self.aliases += self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.aliases += self.check_event(yaml.AliasEvent)
         self.depth += 1
         if self.depth > MAX_DEPTH or self.aliases > MAX_ALIASES:
             raise yaml.YAMLError(f"it has more than {MAX_DEPTH} levels or {MAX_ALIASES} aliases")
@@ -54,6 +54,8 @@ def parse_yaml(content: str | bytes, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+            hint = " It holds no-break spaces; replace them with plain ones."
         raise UserError(f"{origin} is not valid YAML: {where}{error.problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise UserError(f"{origin} cannot be read: {error}.") from None

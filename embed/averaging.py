@@ -45,18 +45,14 @@ def class_means(
     return overall, dict(zip(attributes, by_domain, strict=True))
 
 
-def encode_all(
-    encoder: TextEncoder, prompts: Sequence[str], lengths: Sequence[int], batch_size: int
-) -> Tensor:
+def encode_all(encoder: TextEncoder, prompts: Sequence[str], lengths: Sequence[int], batch_size: int) -> Tensor:
     """The prompts' vectors, in order. A batch holds prompts of one length, so no time goes on padding."""
     order = sorted(range(len(prompts)), key=lengths.__getitem__)
     batches = []
     for _, indices in groupby(order, key=lengths.__getitem__):
         alike = [prompts[index] for index in indices]
         try:
-            batches += [
-                encoder.encode(alike[i : i + batch_size]).cpu() for i in range(0, len(alike), batch_size)
-            ]
+            batches += [encoder.encode(alike[i : i + batch_size]).cpu() for i in range(0, len(alike), batch_size)]
         except torch.OutOfMemoryError:
             raise UserError(f"The GPU ran out of memory. Give a --batch-size below {batch_size}.") from None
     return torch.cat(batches)[torch.tensor(order).argsort()]

@@ -27,9 +27,7 @@ class CausalLMEncoder:
             if config.is_encoder_decoder:
                 raise UserError(f"{model} is not a causal language model. Try --encoder sentence.")
             self._tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
-        self.max_tokens: float = (
-            getattr(config.get_text_config(), "max_position_embeddings", None) or math.inf
-        )
+        self.max_tokens: float = getattr(config.get_text_config(), "max_position_embeddings", None) or math.inf
 
     @cached_property
     def _network(self) -> Any:
@@ -61,13 +59,9 @@ class CausalLMEncoder:
         ids = _padded(tokens["input_ids"], 0)
         attended = _padded([[1] * len(row) for row in tokens["input_ids"]], 0)
         own = _padded(tokens["special_tokens_mask"], 1).eq(0).unsqueeze(2)
-        hidden: Tensor = self._network(
-            input_ids=ids, attention_mask=attended, use_cache=False
-        ).last_hidden_state
+        hidden: Tensor = self._network(input_ids=ids, attention_mask=attended, use_cache=False).last_hidden_state
         return hidden.float().where(own, 0).sum(dim=1) / own.sum(dim=1)
 
 
 def _padded(rows: Sequence[Sequence[int]], value: int) -> Tensor:
-    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value).to(
-        device()
-    )
+    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value).to(device())

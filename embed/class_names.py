@@ -38,9 +38,7 @@ def read_class_names(argument: str) -> tuple[str, ...]:
             raise UserError(f"{path}, {place}: {name!r} repeats {names[class_key(name)]!r}. Keep one.")
         names[class_key(name)] = name
     if len(names) < 2:
-        raise UserError(
-            f"CoPT needs at least two classes, and {path} has {len(names)}. Put one name on each line."
-        )
+        raise UserError(f"CoPT needs at least two classes, and {path} has {len(names)}. Put one name on each line.")
     return tuple(names.values())
 
 

@@ -71,9 +71,7 @@ def embed(
     else:
         notice("The template has no <attribute> field, so this is a baseline that uses no attribute table.")
     if (count := len(names) * sum(len(answer.attributes) for answer in answers)) > MAX_PROMPTS:
-        raise UserError(
-            f"That makes {count:,} prompts, and the limit is {MAX_PROMPTS:,}. Use fewer attributes."
-        )
+        raise UserError(f"That makes {count:,} prompts, and the limit is {MAX_PROMPTS:,}. Use fewer attributes.")
 
     from copt_uda.embeddings import load_embeddings, save_embeddings
 
@@ -98,9 +96,7 @@ def show(
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="An artifact. Default: the latest version.")
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="PNG", help="Draw a heat map into this new file.")
-    ] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw a heat map into this new file.")] = None,
 ) -> None:
     """Print where an artifact came from and each class's nearest classes."""
     if plot:

@@ -55,9 +55,7 @@ class ClipEncoder:
     @cached_property
     def network(self) -> Any:
         with loading(self.model):
-            network = open_clip.create_model(
-                self._name, self._weights, force_custom_text=True, require_pretrained=True
-            )
+            network = open_clip.create_model(self._name, self._weights, force_custom_text=True, require_pretrained=True)
             network.visual = None
             return network.to(device()).eval()
 

@@ -40,9 +40,7 @@ def loading(model: str) -> Iterator[None]:
     except UserError:
         raise
     except torch.OutOfMemoryError:
-        raise UserError(
-            f"{model} does not fit on the GPU. Set CUDA_VISIBLE_DEVICES='' to use the CPU."
-        ) from None
+        raise UserError(f"{model} does not fit on the GPU. Set CUDA_VISIBLE_DEVICES='' to use the CPU.") from None
     except Exception as error:
         if _is_gated(error):
             raise UserError(

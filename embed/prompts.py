@@ -35,7 +35,5 @@ class Template:
 def _field(found: re.Match[str]) -> str:
     name = found[0][1:-1].strip().lower()
     if name not in ("class", "attribute"):
-        raise UserError(
-            f"--template has the unknown field {found[0]}. Its fields are <class> and <attribute>."
-        )
+        raise UserError(f"--template has the unknown field {found[0]}. Its fields are <class> and <attribute>.")
     return f"<{name}>"

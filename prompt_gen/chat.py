@@ -111,9 +111,7 @@ class Chat:
 
     def _reply(self, body: bytes) -> Reply:
         if len(body) > MAX_RESPONSE_BYTES:
-            raise UserError(
-                f"the response is over the limit of {MAX_RESPONSE_BYTES:,} bytes. Try another --model."
-            )
+            raise UserError(f"the response is over the limit of {MAX_RESPONSE_BYTES:,} bytes. Try another --model.")
         try:
             choice = _Completion.model_validate_json(body).choices[0]
         except ValueError:
@@ -166,6 +164,4 @@ def _reason(error: openai.APIStatusError) -> str:
 def _may_reject_format(error: openai.APIStatusError) -> bool:
     if re.search("response.format|json.schema|structured|grammar", _reason(error), re.IGNORECASE):
         return True
-    return error.status_code in (400, 422) and (error.param or "response_format").startswith(
-        "response_format"
-    )
+    return error.status_code in (400, 422) and (error.param or "response_format").startswith("response_format")

@@ -55,9 +55,7 @@ def _domains(typed: Sequence[str]) -> list[str]:
     domains: dict[str, str] = {}
     for name in (name for word in typed for name in word.strip(", ").split(",")):
         if name.startswith("-"):
-            raise UserError(
-                f"--domains needs one or more names before {name}, as in --domains synthetic real."
-            )
+            raise UserError(f"--domains needs one or more names before {name}, as in --domains synthetic real.")
         domain = spelling(checked_phrase(name, "A name after --domains", MAX_DOMAIN_LENGTH))
         domains.setdefault(domain_key(domain), domain)
         if len(domains) > MAX_DOMAINS:

@@ -41,16 +41,12 @@ def find_attributes(reply: str) -> list[str]:
     """The reply's short phrases, without repeats; none if it holds no list of them."""
     answer = _REASONING_START.split(_REASONING_END.split(reply)[-1])[0].strip("\r\n")
     if len(answer) > MAX_REPLY_LENGTH:
-        raise UserError(
-            f"the reply is longer than the limit, {MAX_REPLY_LENGTH:,} characters. Try another --model."
-        )
+        raise UserError(f"the reply is longer than the limit, {MAX_REPLY_LENGTH:,} characters. Try another --model.")
     if _REFUSAL.search(answer.lstrip().partition("\n")[0]):
         return []
     phrases = _phrases(next(_json_lists(answer), []) or _written_list(answer))
     if len(phrases) > MAX_ATTRIBUTES:
-        raise UserError(
-            f"the reply lists more than the limit of {MAX_ATTRIBUTES} attributes. Try another --model."
-        )
+        raise UserError(f"the reply lists more than the limit of {MAX_ATTRIBUTES} attributes. Try another --model.")
     return phrases
 
 

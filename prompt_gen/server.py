@@ -21,9 +21,7 @@ class Server:
         self.key = os.environ.get("OPENAI_API_KEY", "").strip()
         typed = (base_url or os.environ.get("OPENAI_BASE_URL", "")).strip()
         if not (typed or self.key):
-            raise UserError(
-                "No LLM is set. Set OPENAI_API_KEY for OpenAI, or give --base-url for another server."
-            )
+            raise UserError("No LLM is set. Set OPENAI_API_KEY for OpenAI, or give --base-url for another server.")
         if not re.fullmatch(r"[ -~]*", self.key):
             raise UserError("OPENAI_API_KEY holds a line break or a character outside ASCII. Copy it again.")
         try:
@@ -43,9 +41,7 @@ class Server:
         self.is_openai = str(url.hostname).endswith((".openai.com", ".openai.azure.com"))
 
         user, password = unquote(url.username or ""), unquote(url.password or "")
-        headers = [
-            line.partition(":")[2] for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-        ]
+        headers = [line.partition(":")[2] for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
         secrets = [self.key, password or user, url.password or "", *self.query.values()]
         secrets += [b64encode(f"{user}:{password}".encode()).decode()] if user or password else []
         secrets += [word for value in headers for word in value.split()[-1:]]
@@ -76,6 +72,4 @@ class Server:
 
 
 def server_is_set(base_url: str | None) -> bool:
-    return bool(
-        base_url or any(os.environ.get(f"OPENAI_{name}", "").strip() for name in ("API_KEY", "BASE_URL"))
-    )
+    return bool(base_url or any(os.environ.get(f"OPENAI_{name}", "").strip() for name in ("API_KEY", "BASE_URL")))

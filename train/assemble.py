@@ -33,9 +33,7 @@ def build_step(
     """The step at its start. When `resuming`, no weights are fetched, as a checkpoint will replace them all."""
     torch.manual_seed(config.seed)
     model = config.model
-    student = architecture_of(config).build(
-        len(classes), dropout=model.dropout, drop_path=model.drop_path or 0
-    )
+    student = architecture_of(config).build(len(classes), dropout=model.dropout, drop_path=model.drop_path or 0)
     _check_crop(student, config)
     _freeze(student, config)
     if not resuming and (init is None or config.uses_feature_distance):
@@ -49,9 +47,7 @@ def build_step(
         _start_from(student, classes, init)
     if text is not None:
         text = _shuffled(text, config.seed) if config.copt.shuffle_text else text
-        copt = CoPTLoss(text, student.encoder.widths[-1], config.copt.decay, centred=config.copt.centred).to(
-            device
-        )
+        copt = CoPTLoss(text, student.encoder.widths[-1], config.copt.decay, centred=config.copt.centred).to(device)
     step = AdaptationStep(config, student.to(device), reference, distance_classes, copt)
     tune(step)
     return step
@@ -77,9 +73,7 @@ def tune(step: AdaptationStep) -> None:
 def _check_crop(student: Network, config: Config) -> None:
     """The labels line up with the last feature map only if its cells cover the crop exactly."""
     stride, scale, crop = student.encoder.strides[-1], config.model.input_scale, config.data.crop
-    fitting = [
-        side for side in range(32, 8193) if abs(side * scale / stride - round(side * scale / stride)) < 1e-3
-    ]
+    fitting = [side for side in range(32, 8193) if abs(side * scale / stride - round(side * scale / stride)) < 1e-3]
     if crop not in fitting:
         closest = sorted(sorted(fitting, key=lambda side: abs(side - crop))[:2])
         fix = f"data.crop to {' or '.join(map(str, closest))}" if closest else "model.input_scale=1"
@@ -97,9 +91,7 @@ def _check_crop(student: Network, config: Config) -> None:
 def _freeze(student: Network, config: Config) -> None:
     layers, count = student.encoder.layers(), config.model.freeze_blocks
     if count > len(layers):
-        raise UserError(
-            f"{config.model.encoder} has {len(layers)} blocks. Set model.freeze_blocks to that or fewer."
-        )
+        raise UserError(f"{config.model.encoder} has {len(layers)} blocks. Set model.freeze_blocks to that or fewer.")
     for layer in layers[:count]:
         for parameter in layer:
             parameter.requires_grad_(False)

@@ -1,7 +1,7 @@
 """All that one step consumes: its images, and its random choices, drawn beforehand."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -46,10 +46,8 @@ class Batch(NamedTuple):
 
 def map_tensors(function: Callable[[Tensor], Tensor], tree: T) -> T:
     node: Any = tree
-    mapped: T = (
-        function(node) if isinstance(node, Tensor) else type(node)(*(map_tensors(function, x) for x in node))
-    )
-    return mapped
+    mapped = function(node) if isinstance(node, Tensor) else type(node)(*(map_tensors(function, x) for x in node))
+    return cast(T, mapped)
 
 
 def tensors_of(tree: Any) -> Iterator[Tensor]:

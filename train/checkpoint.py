@@ -59,26 +59,19 @@ def describe_inputs(config: Config, data: Data, text: Tensor | None, processes: 
         "config": config.model_dump(mode="json"),
         "processes": processes,
         "classes": list(data.classes.names),
-        "label_values": [sorted(coding.rows.items()) for coding in codings.values()]
-        if config.data.file
-        else [],
-        "files": {
-            role: [sample.name for sample in found.split.samples] for role, found in splits.items() if found
-        },
+        "label_values": [sorted(coding.rows.items()) for coding in codings.values()] if config.data.file else [],
+        "files": {role: [sample.name for sample in found.split.samples] for role, found in splits.items() if found},
         "text": text,
     }
 
 
 def refuse_changes(then: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
     before, after = (
-        Config.parse(inputs["config"], "The checkpoint's settings").result_settings()
-        for inputs in (then, now)
+        Config.parse(inputs["config"], "The checkpoint's settings").result_settings() for inputs in (then, now)
     )
     before |= {key: then[key] for key in ("processes", "classes")}
     after |= {key: now[key] for key in ("processes", "classes")}
-    changes = [
-        f"{key}: was {before[key]}, now {value}" for key, value in after.items() if before[key] != value
-    ]
+    changes = [f"{key}: was {before[key]}, now {value}" for key, value in after.items() if before[key] != value]
     if then["label_values"] != now["label_values"]:
         changes.append("the data file maps label values to other classes")
     for role in sorted(then["files"].keys() & now["files"].keys()):
@@ -86,13 +79,9 @@ def refuse_changes(then: dict[str, Any], now: dict[str, Any], folder: Path) -> N
         for verb, names in (("added", new - old), ("gone", old - new)):
             changes += [f"{role} images {verb}: {listing(sorted(names), 5)}"] if names else []
     if then["text"] is not None and now["text"] is not None and not then["text"].equal(now["text"]):
-        changes.append(
-            f"embeddings: {now['config']['embeddings']} does not hold those that the run began with"
-        )
+        changes.append(f"embeddings: {now['config']['embeddings']} does not hold those that the run began with")
     if changes:
         raise UserError(
-            "\n  ".join(
-                [f"{folder} cannot be resumed, as these differences would change its result:", *changes]
-            )
+            "\n  ".join([f"{folder} cannot be resumed, as these differences would change its result:", *changes])
             + f"\nUndo them, or start a new run from its weights with --init {folder}."
         )

@@ -41,14 +41,12 @@ def compare(paths: Sequence[Path]) -> dict[str, Any]:
     runs = [run for run in runs if run.scored_on == common]
 
     keys = dict.fromkeys(key for run in runs for key in run.settings)
-    differing = [
-        key for key in keys if len({json.dumps(r.settings[key]) for r in runs if key in r.settings}) > 1
-    ]
+    differing = [key for key in keys if len({json.dumps(r.settings[key]) for r in runs if key in r.settings}) > 1]
     groups: dict[str, list[Run]] = {}
     for run in sorted(runs, key=lambda run: (METHODS.index(run.settings["method"]), run.seed)):
-        groups.setdefault(
-            json.dumps({key: run.settings[key] for key in differing if key in run.settings}), []
-        ).append(run)
+        groups.setdefault(json.dumps({key: run.settings[key] for key in differing if key in run.settings}), []).append(
+            run
+        )
     return {
         "val": runs[0].val if runs else None,
         "groups": [_summarise(json.loads(settings), members) for settings, members in groups.items()],
@@ -78,9 +76,7 @@ def _read(folder: RunFolder) -> Run:
         raise UserError("it has no validation set")
     settings = {key: value for key, value in config.result_settings().items() if _in_effect(key, config)}
     settings["processes"] = metrics["processes"]
-    settings |= {
-        f"{role} images": metrics[role]["fingerprint"][:8] for role in ("source", "target") if role in metrics
-    }
+    settings |= {f"{role} images": metrics[role]["fingerprint"][:8] for role in ("source", "target") if role in metrics}
     if metrics["text"]:
         settings["embeddings"] = metrics["text"]
     key = "miou16" if "miou16" in metrics else "miou"

@@ -56,9 +56,7 @@ class Evaluation:
     def val_split(self) -> Split:
         found = survey_role(Catalogue(self.config.data), "val")
         if found is None:
-            raise UserError(
-                "The data has no validation set. Add a `val` entry with images and labels to its file."
-            )
+            raise UserError("The data has no validation set. Add a `val` entry with images and labels to its file.")
         refuse_problems([found])
         for remark in remarks("val", found):
             notice(remark)

@@ -33,9 +33,7 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
     with join_processes(config.runtime.device) as processes, ExitStack() as claim, _memory_advice():
         folder = processes.on_main(lambda: _claim(config, out, resume, claim))
         checkpoint = read_checkpoint(folder.checkpoint) if resume and folder.checkpoint.exists() else None
-        earlier = (
-            Config.parse(checkpoint["inputs"]["config"], "The checkpoint's settings") if checkpoint else None
-        )
+        earlier = Config.parse(checkpoint["inputs"]["config"], "The checkpoint's settings") if checkpoint else None
         init = load_model(config.init) if config.init and not checkpoint else None
         requested = _with_architecture(config, init, earlier, processes)
         config, data, text = processes.on_main(lambda: _read_inputs(requested, processes.device, earlier))
@@ -60,27 +58,19 @@ def _claim(config: Config, out: str | Path | None, resume: bool, claim: ExitStac
     folder = RunFolder(Path(out) if out else default_folder(config, resume))
     claim.enter_context(folder.claimed())
     if folder.holds_run() and not resume:
-        raise UserError(
-            f"{folder.path} already holds a run. Continue it with --resume, or choose another --out."
-        )
+        raise UserError(f"{folder.path} already holds a run. Continue it with --resume, or choose another --out.")
     if folder.holds_run() and not folder.checkpoint.exists():
         if folder.metrics.exists() or not folder.config.exists():
-            raise UserError(
-                f"{folder.path} holds results but no last.pt to resume from. Choose another --out."
-            )
+            raise UserError(f"{folder.path} holds results but no last.pt to resume from. Choose another --out.")
         make_config(file=folder.config)  # it must be ours to be replaced
     return folder
 
 
-def _with_architecture(
-    config: Config, init: Model | None, earlier: Config | None, processes: Processes
-) -> Config:
+def _with_architecture(config: Config, init: Model | None, earlier: Config | None, processes: Processes) -> Config:
     """A run that starts from a model has that model's architecture."""
     keys = {"encoder", "head_width", "input_scale"}
     if init:
-        values = init.architecture.model_dump(include=keys) | {
-            "hrda": init.architecture.detail_size is not None
-        }
+        values = init.architecture.model_dump(include=keys) | {"hrda": init.architecture.detail_size is not None}
     elif config.init and earlier:
         values = earlier.model.model_dump(include=keys | {"hrda"})
     else:
@@ -91,9 +81,7 @@ def _with_architecture(
     return config.model_copy(update={"model": config.model.model_copy(update=values)})
 
 
-def _read_inputs(
-    requested: Config, device: torch.device, earlier: Config | None
-) -> tuple[Config, Data, Tensor | None]:
+def _read_inputs(requested: Config, device: torch.device, earlier: Config | None) -> tuple[Config, Data, Tensor | None]:
     catalogue = Catalogue(requested.data)
     if requested.uses_copt and not requested.embeddings:
         raise UserError(
@@ -109,14 +97,10 @@ def _read_inputs(
         for remark in remarks(role, found) if found else ():
             notice(remark)
     expected = config.data.domains
-    if (
-        artifact
-        and expected
-        and set(map(canonical_domain, expected)) != set(map(canonical_domain, artifact.domains))
-    ):
+    if artifact and expected and set(map(canonical_domain, expected)) != set(map(canonical_domain, artifact.domains)):
         notice(
-            f"The embeddings describe the domains {listing(artifact.domains)}, but this preset's are {listing(expected)}. "
-            f"For those, run copt-prompts generate --domains {shlex.join(expected)}, then copt-embed."
+            f"The embeddings describe {listing(artifact.domains) or 'no domain'}, but this preset's domains are "
+            f"{listing(expected)}. For those, run copt-prompts generate --domains {shlex.join(expected)}, then copt-embed."
         )
     return config, data, text
 
@@ -155,9 +139,7 @@ def _finish(loop: Loop) -> dict[str, Any]:
         {
             **final,
             **_splits(loop),
-            "history": [
-                {key: validation[key] for key in ("step", "miou")} for validation in history.validations
-            ],
+            "history": [{key: validation[key] for key in ("step", "miou")} for validation in history.validations],
             "text": None if text is None else hashlib.sha256(text.numpy().tobytes()).hexdigest()[:12],
             "processes": loop.processes.count,
             "seconds": round(history.seconds, 1),
@@ -173,9 +155,7 @@ def _memory_advice() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate memory" not in str(
-            error
-        ):
+        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate memory" not in str(error):
             raise
         raise UserError(
             "Out of memory. --set runtime.activation_checkpointing=true saves much of it with the same result, and "

@@ -37,9 +37,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.config = config = self.step.config
-        self.model = Model(
-            self.step.student, architecture_of(config), self.data.classes, preprocessing_of(config.data)
-        )
+        self.model = Model(self.step.student, architecture_of(config), self.data.classes, preprocessing_of(config.data))
         self.loader = Loader(config, self.data, self.step.student, self.processes.rank)
         self.history, self.meter = History(), Meter(self.data.classes.names, self.processes)
         self.monitor: Monitor | None = None
@@ -95,11 +93,7 @@ class Loop:
 
     def _validation_due(self) -> bool:
         made = self.history.validations and self.history.validations[-1]["step"] == self.done
-        return (
-            self.data.val is not None
-            and self._due(self.config.validate_every or self.config.steps)
-            and not made
-        )
+        return self.data.val is not None and self._due(self.config.validate_every or self.config.steps) and not made
 
     def _validate_if_due(self) -> None:
         if self.data.val is None or not self._validation_due():
@@ -119,9 +113,7 @@ class Loop:
     def _log(self) -> None:
         steps, device = self.done - self.timed_from, self.processes.device
         memory = (
-            torch.cuda.max_memory_allocated(device)
-            if device.type == "cuda"
-            else psutil.Process().memory_info().rss
+            torch.cuda.max_memory_allocated(device) if device.type == "cuda" else psutil.Process().memory_info().rss
         )
         self.history.rows.append(
             {
@@ -171,6 +163,5 @@ class Loop:
     def _stop(self, reason: str) -> NoReturn:
         if self.saved < self.done:
             self._save()
-        raise UserError(
-            f"{reason}\nThe run is saved at step {self.done}. Continue it with: copt-train --resume --out {quote(str(self.folder.path))}"
-        )
+        command = f"copt-train --resume --out {quote(str(self.folder.path))}"
+        raise UserError(f"{reason}\nThe run is saved at step {self.done}. Continue it with: {command}")

@@ -21,9 +21,7 @@ SECONDS_BETWEEN_REPORTS = 120
 class Monitor(ExitStack):
     """Only the first process has one."""
 
-    def __init__(
-        self, folder: RunFolder, step: AdaptationStep, classes: ClassSet, history: History, done: int
-    ):
+    def __init__(self, folder: RunFolder, step: AdaptationStep, classes: ClassSet, history: History, done: int):
         super().__init__()
         self.folder, self.step, self.classes, self.history = folder, step, classes, history
         self.config = step.config
@@ -53,9 +51,7 @@ class Monitor(ExitStack):
 
         vanished = self.history.vanished_classes(self.config.optimizer.warmup or 0)
         if new := [name for name in vanished if name not in self.vanished]:
-            print(
-                f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.", flush=True
-            )
+            print(f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.", flush=True)
         self.vanished = vanished
         if time.monotonic() > self.next_report and row["step"] < self.config.steps:
             self.report()

@@ -25,10 +25,7 @@ def build_optimizer(network: Network, config: OptimizerConfig) -> torch.optim.Ad
             decay = 0.0 if parameter in undecayed else config.weight_decay
             groups.setdefault((rates.get(parameter, config.head_lr), decay), []).append(parameter)
     return torch.optim.AdamW(
-        [
-            {"params": group, "base_lr": rate, "weight_decay": decay}
-            for (rate, decay), group in groups.items()
-        ],
+        [{"params": group, "base_lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()],
         fused=network.mean.device.type in ("cpu", "cuda"),
     )
 

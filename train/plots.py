@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -46,9 +45,8 @@ def short(names: Sequence[str]) -> list[str]:
     return [name if len(name) <= 28 else f"{name[:27]}…" for name in names]
 
 
-def class_legend(owner: Figure | Axes, classes: ClassSet, location: str) -> None:
+def class_legend(figure: Figure, classes: ClassSet) -> None:
     if len(classes) <= MOST_NAMES:
         handles = [Patch(color=colour) for colour in hex_colours(classes)]
-        owner.legend(
-            handles, short(classes.names), loc=location, frameon=False, ncols=(len(classes) + 19) // 20
-        )
+        columns = (len(classes) + 19) // 20
+        figure.legend(handles, short(classes.names), loc="outside right center", frameon=False, ncols=columns)

@@ -51,6 +51,16 @@ def resolve(requested: Config, data: Data, device: torch.device, earlier: Config
     What was measured on the data comes from `earlier`, a run being resumed, as a repaired file may shift it.
     """
     config = requested.model_copy(deep=True)
+    apply_rules(config, device)
+    _fill(config.feature_distance, "classes", list(data.distance_classes))
+    _resolve_data(config.data, data, earlier.data if earlier else None)
+    _make_absolute(config)
+    _check(config, data, device)
+    return config
+
+
+def apply_rules(config: Config, device: torch.device) -> None:
+    """Fill in the open settings that need no look at the data."""
     crop = config.data.crop
     config.model.encoder = encoder_name(config.model.encoder)
     _fill(config.model, "drop_path", 0.1 if config.model.encoder in mit.VARIANTS else 0.0)
@@ -58,13 +68,8 @@ def resolve(requested: Config, data: Data, device: torch.device, earlier: Config
     _fill(config.optimizer, "warmup", round(WARMUP_SHARE * config.steps))
     _fill(config.masking, "block", crop // BLOCKS_PER_SIDE)
     _fill(config.rare_classes, "crop_pixels", round(RARE_CROP_SHARE * crop**2))
-    _fill(config.feature_distance, "classes", list(data.distance_classes))
     has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     _fill(config.runtime, "precision", "bfloat16" if has_bfloat16 else "float32")
-    _resolve_data(config.data, data, earlier and earlier.data)
-    _make_absolute(config)
-    _check(config, data, device)
-    return config
 
 
 def loader_workers(config: Config, device: torch.device) -> int:
@@ -85,9 +90,7 @@ def _resolve_data(config: DataConfig, data: Data, earlier: DataConfig | None) ->
         config.size = earlier.size if earlier else _working_size(domain, config.crop)
     _fill(config, "source_size", config.size)
     ranges = (survey.deep_range() for survey in (data.target, data.val, data.source) if survey)
-    _fill(
-        config, "source_range", data.range or (earlier.source_range if earlier else data.source.deep_range())
-    )
+    _fill(config, "source_range", data.range or (earlier.source_range if earlier else data.source.deep_range()))
     _fill(
         config,
         "target_range",
@@ -126,13 +129,9 @@ def _make_absolute(config: Config) -> None:
 def _check(config: Config, data: Data, device: torch.device) -> None:
     names = config.feature_distance.classes or []
     if unknown := [name for name, row in zip(names, data.classes.rows(names), strict=True) if row is None]:
-        raise UserError(
-            f"feature_distance.classes names {listing(unknown)}, which the data's classes do not."
-        )
+        raise UserError(f"feature_distance.classes names {listing(unknown)}, which the data's classes do not.")
     if config.uses_masking and config.masking.mode == "source+target" and config.batch_size % 2:
-        raise UserError(
-            "masking.mode=source+target takes half a batch from each, so batch_size must be even."
-        )
+        raise UserError("masking.mode=source+target takes half a batch from each, so batch_size must be even.")
     if config.runtime.cuda_graph and (device.type != "cuda" or "WORLD_SIZE" in os.environ):
         raise UserError("runtime.cuda_graph needs one GPU, without torchrun. Set runtime.cuda_graph=false.")
     for key in ("source_range", "target_range"):

@@ -53,8 +53,7 @@ class RunFolder:
 
     def holds_run(self) -> bool:
         return any(
-            file.exists()
-            for file in (self.config, self.checkpoint, self.model, self.log, self.metrics, self.report)
+            file.exists() for file in (self.config, self.checkpoint, self.model, self.log, self.metrics, self.report)
         )
 
     @contextmanager
@@ -66,9 +65,7 @@ class RunFolder:
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            raise UserError(
-                f"Another run is training into {self.path}. Stop it, or choose another --out."
-            ) from None
+            raise UserError(f"Another run is training into {self.path}. Stop it, or choose another --out.") from None
         try:
             for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
@@ -82,9 +79,7 @@ class RunFolder:
 
     def write_config(self, config: Config) -> None:
         values = {"format_version": CONFIG_VERSION, **config.model_dump(mode="json")}
-        write_text(
-            self.config, yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)
-        )
+        write_text(self.config, yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True))
 
     def write_log(self, rows: list[dict[str, float]]) -> None:
         with atomic_path(self.log) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:

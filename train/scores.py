@@ -34,10 +34,7 @@ def class_iou(confusion: NDArray[np.int64], classes: ClassSet) -> dict[str, floa
     """In percent. A class that is in neither the labels nor the predictions has None."""
     hits = confusion.diagonal()
     unions = confusion.sum(1) + confusion.sum(0)[:-1] - hits
-    return {
-        name: float(100 * h / u) if u else None
-        for name, h, u in zip(classes.names, hits, unions, strict=True)
-    }
+    return {name: float(100 * h / u) if u else None for name, h, u in zip(classes.names, hits, unions, strict=True)}
 
 
 def mean_iou(iou: dict[str, float | None], without: tuple[str, ...] = ()) -> float | None:
@@ -62,9 +59,7 @@ class Scores:
         if source == "synthia":
             summary |= {key: mean_iou(iou, without) for key, without in SYNTHIA_MEANS.items()}
         if conditions := {name: matrix for name, matrix in self.by_condition.items() if name}:
-            summary["conditions"] = {
-                name: mean_iou(class_iou(m, split.classes)) for name, m in conditions.items()
-            }
+            summary["conditions"] = {name: mean_iou(class_iou(m, split.classes)) for name, m in conditions.items()}
         return summary | {"iou": iou, "val": split.description()}
 
 
@@ -89,16 +84,12 @@ def evaluate(segmenter: Segmenter, split: Split, processes: Processes) -> Scores
         problem = str(error)
     if problem := processes.first_of(problem):
         raise UserError(problem)
-    return Scores(
-        split, dict(zip(conditions, processes.sum(torch.from_numpy(matrices)).numpy(), strict=True))
-    )
+    return Scores(split, dict(zip(conditions, processes.sum(torch.from_numpy(matrices)).numpy(), strict=True)))
 
 
 def _rows_in(wanted: ClassSet, known: ClassSet) -> Pixels:
     """For each of a model's `known` classes, its row in the data's `wanted` ones."""
-    if missing := [
-        name for name, row in zip(wanted.names, known.rows(wanted.names), strict=True) if row is None
-    ]:
+    if missing := [name for name, row in zip(wanted.names, known.rows(wanted.names), strict=True) if row is None]:
         raise UserError(
             f"The data has classes that the model has not: {listing(missing)}. "
             f"Name data with the model's classes ({listing(known.names)}) through --preset or --data."

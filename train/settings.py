@@ -19,11 +19,7 @@ Settings = dict[str, Any]
 _PRESETS = files("copt_uda.train.presets")
 _SECTIONS = {key.partition(".")[0] for key in Config.dotted_keys() if "." in key}
 _TIED_TO_DATA = {
-    *(
-        f"data.{key}"
-        for key in DataConfig.model_fields
-        if key not in ("crop", "size", "sliding", "max_class_share")
-    ),
+    *(f"data.{key}" for key in DataConfig.model_fields if key not in ("crop", "size", "sliding", "max_class_share")),
     "feature_distance.classes",
     "rare_classes.min_pixels",
 }
@@ -31,9 +27,7 @@ _PATHS = ("embeddings", "init", "data.file", "data.root")
 
 
 def preset_names() -> list[str]:
-    return sorted(
-        file.name.removesuffix(".yaml") for file in _PRESETS.iterdir() if file.name.endswith(".yaml")
-    )
+    return sorted(file.name.removesuffix(".yaml") for file in _PRESETS.iterdir() if file.name.endswith(".yaml"))
 
 
 def make_config(
@@ -53,9 +47,7 @@ def choose_config(
 ) -> tuple[Config, str]:
     """The config, and why its preset was chosen."""
     from_file = _read_file(Path(file)) if file else {}
-    typed = _data_setting(data) | _flatten(
-        {k: str(v) if isinstance(v, Path) else v for k, v in overrides.items()}, ""
-    )
+    typed = _data_setting(data) | _flatten({k: str(v) if isinstance(v, Path) else v for k, v in overrides.items()}, "")
     if preset is not None:
         typed["preset"] = preset
     name, reason = _choose_preset(from_file | typed, named=bool(file or data))
@@ -95,9 +87,7 @@ def _data_setting(data: str | Path | None) -> Settings:
         return {}
     path = Path(data).expanduser()
     if not path.exists():
-        raise UserError(
-            f"The data {data} does not exist. --data takes the folder of the data sets, or a YAML file."
-        )
+        raise UserError(f"The data {data} does not exist. --data takes the folder of the data sets, or a YAML file.")
     return {"data.file" if path.is_file() or path.suffix.lower() in YAML_SUFFIXES else "data.root": str(path)}
 
 
@@ -108,11 +98,7 @@ def _choose_preset(given: Settings, named: bool) -> tuple[str, str]:
         from copt_uda.devices import pick_device
 
         on_cpu = pick_device(str(given.get("runtime.device", "auto")).lower()).type == "cpu"
-        return (
-            ("own-data-cpu", "for your data on a CPU")
-            if on_cpu
-            else ("own-data-gpu", "for your data on a GPU")
-        )
+        return ("own-data-cpu", "for your data on a CPU") if on_cpu else ("own-data-gpu", "for your data on a GPU")
     if named or "data.root" in given:
         return "gta2cs", "as no other was named"
     for folder in ("data/gta", "data/cityscapes"):
@@ -134,9 +120,7 @@ def _read_file(path: Path) -> Settings:
 def _read_preset(name: str) -> Settings:
     names = preset_names()
     if name not in names:
-        raise UserError(
-            f"There is no preset {name!r}; the nearest is {nearest(name, names)}. All: {', '.join(names)}."
-        )
+        raise UserError(f"There is no preset {name!r}; the nearest is {nearest(name, names)}. All: {', '.join(names)}.")
     return _flatten(parse_yaml(_PRESETS.joinpath(f"{name}.yaml").read_bytes(), name), name)
 
 

@@ -83,9 +83,7 @@ class AdaptationStep:
             losses["mix"] = self._pass(MIX, views["mixed"], labels, weights, draws, self.config.mix.weight)
         if self.config.uses_masking:
             views["masked"], labels, weights = self._mask(images, pseudo, draws)
-            losses["masked"] = self._pass(
-                MASKED, views["masked"], labels, weights, draws, self.config.masking.weight
-            )
+            losses["masked"] = self._pass(MASKED, views["masked"], labels, weights, draws, self.config.masking.weight)
         return Outcome(losses, pseudo, views)
 
     def _source_pass(self, images: Tensor, labels: Tensor, draws: Draws) -> dict[str, Tensor]:
@@ -98,9 +96,7 @@ class AdaptationStep:
                 with torch.no_grad(), self._autocast():
                     pretrained = self.student.last_features(images, self.reference)
                 cells = cells_filled(labels, self.distance_classes, pretrained.shape[2:], settings.min_share)
-                terms["feature_distance"] = settings.weight * feature_distance(
-                    output.features, pretrained, cells
-                )
+                terms["feature_distance"] = settings.weight * feature_distance(output.features, pretrained, cells)
             if self.copt is not None:
                 terms["copt"] = self.config.copt.weight * self.copt(output.features, labels)
             torch.stack(list(terms.values())).sum().backward()
@@ -128,17 +124,13 @@ class AdaptationStep:
             weights = torch.cat([torch.ones_like(pseudo.weights[:half]), pseudo.weights[:half]])
         return augment.hide_blocks(whole, draws.keep_blocks), labels, weights
 
-    def _pass(
-        self, which: int, images: Tensor, labels: Tensor, weights: Tensor, draws: Draws, factor: float
-    ) -> Tensor:
+    def _pass(self, which: int, images: Tensor, labels: Tensor, weights: Tensor, draws: Draws, factor: float) -> Tensor:
         with self._synchronised(which):
             loss = factor * self._segment(images, labels, weights, draws.corners[which])[1]
             loss.backward()
         return loss.detach()
 
-    def _segment(
-        self, images: Tensor, labels: Tensor, weights: Tensor | None, corner: Tensor
-    ) -> tuple[Output, Tensor]:
+    def _segment(self, images: Tensor, labels: Tensor, weights: Tensor | None, corner: Tensor) -> tuple[Output, Tensor]:
         with self._autocast():
             output: Output = self.trained(images, corner)
         return output, segmentation_loss(output, labels, weights, corner, self.student.detail_size)

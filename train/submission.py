@@ -27,9 +27,7 @@ from .data.split import Split
 def submission_split(data: DataConfig) -> Split:
     name = f"{(data.val or '').partition('/')[0]}/test"
     if data.file or name not in SPLITS:
-        raise UserError(
-            "Only Cityscapes, ACDC and Dark Zurich have test servers. For masks, use copt-predict."
-        )
+        raise UserError("Only Cityscapes, ACDC and Dark Zurich have test servers. For masks, use copt-predict.")
     split = named_split(name, Path(data.root), labelled=False)
     if not split.samples:
         raise UserError(f"The test images are missing: there are none in {split.folder}. Unzip them there.")
@@ -39,9 +37,7 @@ def submission_split(data: DataConfig) -> Split:
 def write_submission(segmenter: Segmenter, split: Split, path: Path) -> None:
     if segmenter.model.classes.names != CITYSCAPES.names:
         raise UserError("The test servers score the 19 Cityscapes classes, and this model has others.")
-    images = prefetch(
-        lambda sample: (Path(sample.image).name, segmenter.read(sample.image)), split.samples, 1
-    )
+    images = prefetch(lambda sample: (Path(sample.image).name, segmenter.read(sample.image)), split.samples, 1)
     with atomic_path(path) as scratch, ZipFile(scratch, "w") as archive:
         for name, image in track(images, "Predicting", len(split.samples)):
             for folder, values in _files(split.name, segmenter.predict_rows(image)):

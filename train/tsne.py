@@ -43,9 +43,7 @@ def class_features(
             for found, features in zip(points, maps, strict=True):
                 found.append(features[:, torch.from_numpy(labels == row)].mean(1))
     if len(rows) < 4:
-        raise UserError(
-            f"{split.name} gives only {len(rows)} class features, too few for a t-SNE. Add images."
-        )
+        raise UserError(f"{split.name} gives only {len(rows)} class features, too few for a t-SNE. Add images.")
     return [torch.stack(found).numpy() for found in points], rows
 
 
@@ -55,13 +53,9 @@ def draw_tsne(segmenter: Segmenter, pretrained: Encoder, split: Split, path: Pat
     colours = np.array(hex_colours(split.classes))[rows]
     with new_figure(12, 5.2) as figure:
         for axes, title, points in zip(figure.subplots(1, 2), encoders, features, strict=True):
-            flat = TSNE(
-                perplexity=min(30, (len(rows) - 1) / 3), metric="cosine", random_state=0
-            ).fit_transform(points)
+            flat = TSNE(perplexity=min(30, (len(rows) - 1) / 3), metric="cosine", random_state=0).fit_transform(points)
             axes.scatter(*flat.T, c=colours, s=14, linewidths=0)
             axes.set(title=title, xticks=[], yticks=[])
-        figure.supxlabel(
-            f"t-SNE of {split.name}. A point is one class's mean feature in one image.", fontsize=9
-        )
-        class_legend(figure, split.classes, "outside right center")
+        figure.supxlabel(f"t-SNE of {split.name}. A point is one class's mean feature in one image.", fontsize=9)
+        class_legend(figure, split.classes)
         save_png(figure, path)

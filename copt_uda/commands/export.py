@@ -19,9 +19,7 @@ def export(
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="A new file.")] = Path("model.onnx"),
     size: Annotated[
         str | None,
-        typer.Option(
-            metavar="WxH", help="The size of the images it will get. Default: the model's working size."
-        ),
+        typer.Option(metavar="WxH", help="The size of the images it will get. Default: the model's working size."),
     ] = None,
 ) -> None:
     """Write an ONNX model with the preprocessing and class names inside, checked against PyTorch."""
@@ -37,9 +35,7 @@ def export(
     segmenter = Segmenter.load(model, "cpu")
     width, height = (int(sides[1]), int(sides[2])) if sides else default_size(segmenter)
     error = segmenter.export(out, (width, height))
-    print(
-        f"Wrote {out} for {width}×{height} images. onnxruntime's logits are within {error:.1g} of PyTorch's."
-    )
+    print(f"Wrote {out} for {width}×{height} images. onnxruntime's logits are within {error:.1g} of PyTorch's.")
 
 
 def main() -> None:

@@ -41,16 +41,14 @@ class Architecture(Schema):
                 f"HRDA needs a feature pyramid that starts at stride {DETAIL_STRIDE}, and {self.encoder} has none. "
                 "Set model.hrda=false, or choose an encoder such as mit-b5 or resnet50.a1_in1k."
             )
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         return network
 
     def build_encoder(self, drop_path: float = 0) -> Encoder:
         if self.encoder in dinov2.VARIANTS:
             return dinov2.DINOv2(self.encoder, drop_path, self.input_scale)
         if self.input_scale != 1:
-            raise UserError(
-                f"Only DINOv2 encoders resize their input. Set model.input_scale=1 for {self.encoder}."
-            )
+            raise UserError(f"Only DINOv2 encoders resize their input. Set model.input_scale=1 for {self.encoder}.")
         if self.encoder in mit.VARIANTS:
             return mit.MiT(self.encoder, drop_path)
         from .timm_encoder import TimmEncoder  # timm takes seconds to import

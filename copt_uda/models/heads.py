@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .layers import Classifier, ConvNormReLU, DilatedDepthwise, resize, to_maps, to_pixels
+from .dilated import DilatedDepthwise
+from .layers import Classifier, ConvNormReLU, resize, to_maps, to_pixels
 
 DILATIONS = (6, 12, 18)
 

@@ -38,9 +38,7 @@ class HRDA(Network):
         return resize(images, [side // 2 for side in images.shape[2:]])
 
     def forward(self, images: Tensor, corner: Tensor) -> Output:
-        features, crop_features = self._encode(
-            self.context(images), crop_at(images, corner, self.detail_size)
-        )
+        features, crop_features = self._encode(self.context(images), crop_at(images, corner, self.detail_size))
         # The head's two calls stay apart, and in this order: each has its own batch-norm statistics.
         context, detail = self.head(features), self.head(crop_features)
         box = images.new_ones([self.detail_size // CONTEXT_STRIDE] * 2)

@@ -1,6 +1,5 @@
 """Layers and tensor operations that the models share. Maps are N×C×H×W, stored channels-last."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -38,31 +37,6 @@ def add_branch(trunk: Tensor, branch: Tensor, drop_rate: float, training: bool) 
         return trunk + branch
     keep = trunk.new_empty(len(trunk), *[1] * (trunk.ndim - 1)).bernoulli_(1 - drop_rate)
     return torch.addcmul(trunk, branch, keep.div_(1 - drop_rate))
-
-
-class DilatedDepthwise(nn.Conv2d):
-    """A dilated depthwise 3×3 convolution, computed as an undilated one.
-
-    With dilation d, pixels only meet those a multiple of d away, so the map falls into d² separate small
-    ones. Libraries have fast kernels for those, and only a slow general one for the dilated form.
-    """
-
-    def __init__(self, channels: int, dilation: int):
-        super().__init__(
-            channels, channels, 3, padding=dilation, dilation=dilation, groups=channels, bias=False
-        )
-
-    def forward(self, input: Tensor) -> Tensor:
-        if torch.compiler.is_exporting():
-            return super().forward(input)
-        n, c, h, w = input.shape
-        dy, dx = min(self.dilation[0], h), min(self.dilation[1], w)
-        rows, columns = math.ceil(h / dy), math.ceil(w / dx)
-        padded = F.pad(to_pixels(input), (0, 0, 0, columns * dx - w, 0, rows * dy - h))
-        small = padded.reshape(n, rows, dy, columns, dx, c).permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
-        small = to_pixels(F.conv2d(to_maps(small), self.weight, padding=1, groups=c))
-        whole = small.reshape(n, dy, dx, rows, columns, c).permute(0, 3, 1, 4, 2, 5).reshape(padded.shape)
-        return to_maps(whole[:, :h, :w].contiguous())
 
 
 class ConvNormReLU(nn.Module):

@@ -39,9 +39,7 @@ def _timm_state(name: str, weights: str) -> tuple[Path, State]:
     if weights == PRETRAINED:
         settings = timm.models.get_pretrained_cfg(name)
         if settings is None or not settings.hf_hub_id:
-            raise UserError(
-                f"timm has no pretrained weights for {name}. Give a file with model.weights=FILE."
-            )
+            raise UserError(f"timm has no pretrained weights for {name}. Give a file with model.weights=FILE.")
         weights = settings.hf_hub_id
     path = _locate(weights)
     given = tensors_in(read_file(path, "encoder weights"))
@@ -49,8 +47,7 @@ def _timm_state(name: str, weights: str) -> tuple[Path, State]:
     try:
         # For some families timm passes over missing tensors. Those stay random, so two loads differ in them.
         first, second = (
-            TimmEncoder(name, 0, pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
-            for _ in range(2)
+            TimmEncoder(name, 0, pretrained=True, pretrained_cfg_overlay=overlay).state_dict() for _ in range(2)
         )
     except (RuntimeError, KeyError) as error:
         reason = textwrap.shorten(str(error), 300)

@@ -43,9 +43,7 @@ def import_student(
 
 def _variant(state: State, origin: object) -> str:
     widths = tuple(len(state.get(f"encoder.stages.{s}.norm.weight", ())) for s in range(4))
-    blocks = {
-        match.groups() for key in state if (match := re.match(r"encoder\.stages\.(\d)\.blocks\.(\d+)", key))
-    }
+    blocks = {match.groups() for key in state if (match := re.match(r"encoder\.stages\.(\d)\.blocks\.(\d+)", key))}
     depths = tuple(sum(stage == str(s) for stage, _ in blocks) for s in range(4))
     for name, shape in mit.VARIANTS.items():
         if shape == (widths, depths):

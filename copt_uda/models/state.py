@@ -42,9 +42,7 @@ def tensors_in(content: Mapping[str, Any]) -> State:
     inner = content.get("state_dict", content.get("model", content))
     if not isinstance(inner, Mapping):
         return {}
-    return {
-        str(key).removeprefix("module."): value for key, value in inner.items() if isinstance(value, Tensor)
-    }
+    return {str(key).removeprefix("module."): value for key, value in inner.items() if isinstance(value, Tensor)}
 
 
 def below(state: State, prefix: str) -> State:
@@ -62,12 +60,8 @@ def join(state: State, parts: Sequence[str], whole: str) -> State:
     joined = dict(state)
     for key in state:
         names = [key.replace(f".{parts[0]}.", f".{part}.") for part in parts]
-        if f".{parts[0]}." in key and all(
-            name in state and state[name].shape == state[key].shape for name in names
-        ):
-            joined[key.replace(f".{parts[0]}.", f".{whole}.")] = torch.cat(
-                [joined.pop(name) for name in names]
-            )
+        if f".{parts[0]}." in key and all(name in state and state[name].shape == state[key].shape for name in names):
+            joined[key.replace(f".{parts[0]}.", f".{whole}.")] = torch.cat([joined.pop(name) for name in names])
     return joined
 
 

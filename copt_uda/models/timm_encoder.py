@@ -14,6 +14,8 @@ _PYRAMID = "Choose one that is, such as resnet18.a1_in1k or convnext_tiny, or mi
 
 
 class TimmEncoder(Encoder):
+    body: Any
+
     def __init__(self, name: str, drop_path: float, **options: Any):
         """`options` go to `timm.create_model`; the weights are random unless they say otherwise."""
         super().__init__()
@@ -28,14 +30,18 @@ class TimmEncoder(Encoder):
             with torch.device("meta"):
                 shell: Any = timm.create_model(name, features_only=True)
         except (RuntimeError, AssertionError) as error:
-            raise UserError(
-                f"timm cannot make {name} a feature pyramid: {first_line(error)} {_PYRAMID}"
-            ) from None
+            raise UserError(f"timm cannot make {name} a feature pyramid: {first_line(error)} {_PYRAMID}") from None
         by_stride = {stride: i for i, stride in enumerate(shell.feature_info.reduction()) if stride >= 4}
         if len(by_stride) < 2:
             raise UserError(f"{name} is not a feature pyramid: its maps all have one size. {_PYRAMID}")
         indices = [shell.feature_info.out_indices[i] for i in by_stride.values()]
-        self.body: Any = timm.create_model(name, features_only=True, out_indices=indices, **options)
+        try:
+            body: Any = timm.create_model(name, features_only=True, out_indices=indices, **options)
+        except TypeError:
+            if not drop_path:
+                raise
+            raise UserError(f"{name} has no stochastic depth. Set model.drop_path=0.") from None
+        self.body = body
         self.widths = tuple(self.body.feature_info.channels())
         self.strides = tuple(by_stride)
         self.mean = tuple(round(255 * value, 6) for value in self.body.pretrained_cfg["mean"])
@@ -51,5 +57,5 @@ class TimmEncoder(Encoder):
 
 
 def _stages(body: nn.Module) -> list[nn.Module]:
-    parts = [part for part in body.children() if list(part.children()) and list(part.parameters())]
+    parts = [part for part in body.children() if [*part.children()] and [*part.parameters()]]
     return _stages(parts[0]) or parts if len(parts) == 1 else parts

@@ -12,9 +12,7 @@ def window_starts(length: int, window: int) -> list[int]:
     return [*range(0, last, window // 2), last]
 
 
-def average_windows(
-    windows: Iterable[Tensor], corners: Sequence[tuple[int, int]], size: Sequence[int]
-) -> Tensor:
+def average_windows(windows: Iterable[Tensor], corners: Sequence[tuple[int, int]], size: Sequence[int]) -> Tensor:
     """Lay N×C×h×w windows at their (y, x) corners on a map of `size`, averaging where they overlap."""
     total = cover = None
     for window, (y, x) in zip(windows, corners, strict=True):

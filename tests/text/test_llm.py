@@ -194,9 +194,7 @@ def test_a_damaged_saved_answer_is_asked_again(llm):
 def test_an_interrupt_stops_at_once_and_keeps_finished_answers(llm):
     release = threading.Event()
     llm.respond = lambda domain, r: (domain == "thermal" or release.wait(60), llm.answer(domain, r))[1]
-    process = start(
-        f"{GENERATE} aerial thermal", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = start(f"{GENERATE} aerial thermal", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     while process.poll() is None and not (len(llm.asked) == 2 and list(Path().rglob("v1.json"))):
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)

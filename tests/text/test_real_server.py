@@ -27,9 +27,7 @@ def base_url():
     options = f"serve {MODEL} --host 127.0.0.1 --port {port} --device cpu --dtype float32"
     environment = {**os.environ, "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
     with Path("server.log").open("w") as log:
-        server = subprocess.Popen(
-            [BIN / "transformers", *options.split()], stdout=log, stderr=log, env=environment
-        )
+        server = subprocess.Popen([BIN / "transformers", *options.split()], stdout=log, stderr=log, env=environment)
     try:
         deadline = time.monotonic() + 300
         while not healthy(port):

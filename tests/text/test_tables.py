@@ -48,9 +48,7 @@ def test_spellings_of_the_papers_domains(typed):
 
 
 def test_only_a_result_equal_to_the_latest_is_not_written_again():
-    printed = [
-        ok(f"copt-prompts generate --domains {d}").out.split()[-1] for d in ("fog", "fog", "rain", "fog")
-    ]
+    printed = [ok(f"copt-prompts generate --domains {d}").out.split()[-1] for d in ("fog", "fog", "rain", "fog")]
     assert [Path(path).stem for path in printed] == ["v1", "v1", "v2", "v3"]
     assert len(tables()) == 3
 

@@ -17,15 +17,11 @@ PresetOption = Annotated[
 ]
 DataOption = Annotated[
     str | None,
-    typer.Option(
-        metavar="FOLDER|YAML", help="The folder that holds the data sets (default: data), or your data file."
-    ),
+    typer.Option(metavar="FOLDER|YAML", help="The folder that holds the data sets (default: data), or your data file."),
 ]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--set", metavar="KEY=VALUE", help="Change one setting, such as data.crop=512. May be repeated."
-    ),
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one setting, such as data.crop=512. May be repeated."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 

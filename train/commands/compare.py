@@ -19,9 +19,7 @@ app = new_app()
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUNS...", help="Run folders, or folders of them.")],
     as_json: JsonOption = False,
-    plot: Annotated[Path, typer.Option(metavar="PNG", help="Where to draw the comparison.")] = Path(
-        "compare.png"
-    ),
+    plot: Annotated[Path, typer.Option(metavar="PNG", help="Where to draw the comparison.")] = Path("compare.png"),
 ) -> None:
     """Group runs by the settings in which they differ, with the mean and spread over their seeds."""
     from .. import compare as comparing

@@ -48,9 +48,7 @@ def check(
         except OSError as error:
             notice(f"{sheet} cannot be written ({error.strerror}). Name another place with --sheet.")
     if problems := result["problems"]:
-        raise UserError(
-            "\n  ".join([f"The data has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems])
-        )
+        raise UserError("\n  ".join([f"The data has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
 
 
 def main() -> None:

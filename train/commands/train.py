@@ -15,35 +15,25 @@ app = new_app()
 
 @app.command()
 def train(
-    embeddings: Annotated[
-        str | None, typer.Option(metavar="FILE", help="An artifact from copt-embed.")
-    ] = None,
+    embeddings: Annotated[str | None, typer.Option(metavar="FILE", help="An artifact from copt-embed.")] = None,
     preset: PresetOption = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Settings in YAML, over the preset's.")
-    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in YAML, over the preset's.")] = None,
     data: DataOption = None,
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="source-only, dacs, mic or copt (the default).")
     ] = None,
-    steps: Annotated[
-        int | None, typer.Option(metavar="N", help="The length of the run and its schedule.")
-    ] = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="The length of the run and its schedule.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: 0.")] = None,
     assignments: SetOption = None,
     out: Annotated[Path | None, typer.Option(metavar="RUN", help="Default: runs/<preset>-<method>.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
-    init: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Start a new run from these weights.")
-    ] = None,
+    init: Annotated[str | None, typer.Option(metavar="MODEL", help="Start a new run from these weights.")] = None,
 ) -> None:
     """Adapt a segmentation model from labelled source images to unlabelled target images."""
     from ..settings import choose_config, parse_assignments
 
     flags = {"embeddings": embeddings, "method": method, "steps": steps, "seed": seed, "init": init}
-    overrides = parse_assignments(assignments or []) | {
-        key: value for key, value in flags.items() if value is not None
-    }
+    overrides = parse_assignments(assignments or []) | {key: value for key, value in flags.items() if value is not None}
     if resume and out and not (preset or config) and (out / "config.yaml").is_file():
         config = out / "config.yaml"
     chosen, reason = choose_config(preset, config, data, overrides)

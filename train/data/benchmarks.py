@@ -52,16 +52,12 @@ class Benchmark:
                 split.samples.append(Sample(stem, image, label, self.label_suffixes[suffix], condition))
             elif self.labels:
                 wanted = f"{stem}{next(iter(self.label_suffixes))} below {base / self.labels[0]}"
-                split.problems.append(
-                    f"{image} has no label {wanted}. Unzip the labels, or remove the image."
-                )
+                split.problems.append(f"{image} has no label {wanted}. Unzip the labels, or remove the image.")
         if images and labelled and not self.labels:
             split.problems.append(f"{name} has no labels, so it can only be the target.")
         return split
 
-    def _by_stem(
-        self, base: Path, folders: Sequence[str], suffixes: list[str]
-    ) -> dict[str, tuple[str, str, str]]:
+    def _by_stem(self, base: Path, folders: Sequence[str], suffixes: list[str]) -> dict[str, tuple[str, str, str]]:
         """Path, suffix and condition. Of two files for one stem, the earlier folder and suffix win."""
         found: dict[str, tuple[str, str, str]] = {}
         for folder, condition in self._existing(base, folders):
@@ -87,21 +83,15 @@ def _cityscapes(part: str, size: int) -> Benchmark:
     suffixes = {"_gtFine_labelIds.png": LABEL_IDS, "_gtFine_labelTrainIds.png": TRAIN_IDS}
     labels = [] if part == "test" else [f"gtFine/{part}"]  # the test labels are placeholders
     archives = ["leftImg8bit_trainvaltest", "gtFine_trainvaltest"]
-    return Benchmark(
-        "cityscapes", [f"leftImg8bit/{part}"], "_leftImg8bit.png", labels, suffixes, size, archives
-    )
+    return Benchmark("cityscapes", [f"leftImg8bit/{part}"], "_leftImg8bit.png", labels, suffixes, size, archives)
 
 
 def _acdc(part: str, size: int) -> Benchmark:
     """The clear-weather twins lie in `<part>_ref`, which is never opened."""
-    images, labels = (
-        [*(f"{top}/{c}/{part}" for c in CONDITIONS), f"{top}/{part}"] for top in ("rgb_anon", "gt")
-    )
+    images, labels = ([*(f"{top}/{c}/{part}" for c in CONDITIONS), f"{top}/{part}"] for top in ("rgb_anon", "gt"))
     labels = [] if part == "test" else labels
     suffixes = {"_gt_labelTrainIds.png": TRAIN_IDS}
-    return Benchmark(
-        "acdc", images, "_rgb_anon.png", labels, suffixes, size, ["rgb_anon_trainvaltest", "gt_trainval"]
-    )
+    return Benchmark("acdc", images, "_rgb_anon.png", labels, suffixes, size, ["rgb_anon_trainvaltest", "gt_trainval"])
 
 
 def _dark_zurich(part: str, size: int) -> Benchmark:
@@ -109,9 +99,7 @@ def _dark_zurich(part: str, size: int) -> Benchmark:
     labels = ["gt/val/night"] if part == "val" else []
     archives = [f"Dark_Zurich_{part}_anon", "Dark_Zurich_test_anon_withoutGt"]
     suffixes = {"_gt_labelTrainIds.png": TRAIN_IDS}
-    return Benchmark(
-        "dark_zurich", [f"rgb_anon/{part}/night"], "_rgb_anon.png", labels, suffixes, size, archives
-    )
+    return Benchmark("dark_zurich", [f"rgb_anon/{part}/night"], "_rgb_anon.png", labels, suffixes, size, archives)
 
 
 SPLITS = {

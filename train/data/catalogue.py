@@ -24,9 +24,7 @@ _CAMVID = {
     "camvid/dusk-test": (Folders(images="test", labels="testannot", include=_DUSK), 62),
 }
 _CAMVID_CODING = Coding({row: row for row in range(11)} | {11: IGNORE}, "Use the 11-class copy of CamVid.")
-_DEMO_CODING = Coding(
-    {row: row for row in range(len(demo.CLASSES))}, "Delete its folder to draw the scenes again."
-)
+_DEMO_CODING = Coding({row: row for row in range(len(demo.CLASSES))}, "Delete its folder to draw the scenes again.")
 NAMES = [*benchmarks.SPLITS, *_CAMVID, *(f"demo/{part}" for part in demo.PARTS)]
 
 _OBJECTS = {
@@ -48,9 +46,7 @@ def named_split(name: str, root: Path, labelled: bool) -> Split:
         folder = demo.scenes(name.removeprefix("demo/"))
         folders = Folders(images="images", labels="labels")
         return paired_split(name, folder, folders, demo.CLASSES, _DEMO_CODING if labelled else None)
-    raise UserError(
-        f"There is no data set {name!r}; the nearest is {nearest(name, NAMES)}. All: {', '.join(NAMES)}."
-    )
+    raise UserError(f"There is no data set {name!r}; the nearest is {nearest(name, NAMES)}. All: {', '.join(NAMES)}.")
 
 
 @dataclass
@@ -71,7 +67,7 @@ class Catalogue:
 
     @property
     def range(self) -> Range | None:
-        return self.file and self.file.range
+        return self.file.range if self.file else None
 
     def distance_classes(self, source: Split) -> list[str]:
         if self.file:
@@ -102,9 +98,7 @@ class Catalogue:
             return None
         path = Path(self.config.file)
         if role != "target" and not folders.labels:
-            raise UserError(
-                f"{path} gives {role} no labels. Write `{role}: {{images: FOLDER, labels: FOLDER}}`."
-            )
+            raise UserError(f"{path} gives {role} no labels. Write `{role}: {{images: FOLDER, labels: FOLDER}}`.")
         coding = coding_of(self.file, path) if role != "target" else None
         split = paired_split(f"{path.name} {role}", path.parent, folders, self.file.class_set(), coding)
         split.masks_drawn = self.file.masks_drawn

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from copt_uda.errors import UserError
-from copt_uda.images import Range, read_image
+from copt_uda.images import Pixels, Range, read_image
 from copt_uda.masks import colourise
 from copt_uda.preprocessing import fitted_size, resize_image
 
@@ -22,12 +22,14 @@ SHEET_COLUMNS = 5
 
 def survey_all(catalogue: Catalogue) -> dict[str, Survey]:
     """Every split, with every image decoded to its end."""
-    surveys = {role: found for role in ROLES if (found := survey_role(catalogue, role, decode_images=True))}
+    surveys: dict[str, Survey] = {
+        role: found for role in ROLES if (found := survey_role(catalogue, role, decode_images=True))
+    }
     if "source" not in surveys:
         raise UserError(
             f"{catalogue.config.file} has no `source` entry. Add `source: {{images: FOLDER, labels: FOLDER}}`."
         )
-    return dict(surveys.items())  # type: ignore[arg-type]
+    return surveys
 
 
 def findings(surveys: dict[str, Survey], deep_range: Range | None) -> dict[str, Any]:
@@ -40,9 +42,7 @@ def findings(surveys: dict[str, Survey], deep_range: Range | None) -> dict[str, 
         if measured := found.deep_range():
             result[role]["range"] = deep_range or measured
     result["notices"] = [remark for role, found in surveys.items() for remark in remarks(role, found)]
-    result["problems"] = list(
-        dict.fromkeys(problem for found in surveys.values() for problem in found.problems)
-    )
+    result["problems"] = list(dict.fromkeys(problem for found in surveys.values() for problem in found.problems))
     return result
 
 
@@ -52,9 +52,7 @@ def as_text(result: dict[str, Any]) -> str:
         entry = result[role]
         depth = ", deep ones scaled from {:g} to {:g}".format(*entry["range"]) if "range" in entry else ""
         lines.append(
-            f"{role}: {entry['images']:,} images in {entry['folder']}{depth}"
-            if "folder" in entry
-            else f"{role}: none"
+            f"{role}: {entry['images']:,} images in {entry['folder']}{depth}" if "folder" in entry else f"{role}: none"
         )
     if labelled := {role: result[role]["pixels"] for role in ROLES if "pixels" in result[role]}:
         names = list(next(iter(labelled.values())))
@@ -71,7 +69,7 @@ def as_text(result: dict[str, Any]) -> str:
 
 def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path) -> None:
     """A few images from each split, with their labels below them, beside the source's class shares."""
-    rows = {}
+    rows: dict[str, list[tuple[Pixels, str]]] = {}
     for role, found in surveys.items():
         split, spread = (
             found.split,
@@ -95,7 +93,7 @@ def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path)
     source = surveys["source"]
     classes, pixels = source.split.classes, source.counts.sum(0)
     with new_figure(15, max(1.8 * len(rows), 4)) as figure:
-        left, right = figure.subfigures(1, 2, width_ratios=[3.2, 1])
+        left, right = figure.subfigures(1, 2, width_ratios=[3.2, 1], squeeze=False)[0]
         for line, (title, row) in enumerate(rows.items()):
             for column, (picture, name) in enumerate(row):
                 axes = left.add_subplot(len(rows), SHEET_COLUMNS, line * SHEET_COLUMNS + column + 1)
@@ -108,9 +106,7 @@ def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path)
             color=hex_colours(classes),
             log=pixels.any(),
         )
-        bars.set(
-            xlabel="% of the labelled source pixels (ignored ones are black)", ylim=(len(classes) - 0.5, -0.5)
-        )
+        bars.set(xlabel="% of the labelled source pixels (ignored ones are black)", ylim=(len(classes) - 0.5, -0.5))
         if len(classes) <= MOST_NAMES:
             bars.set_yticks(range(len(classes)), short(classes.names))
         save_png(figure, path)

@@ -36,14 +36,10 @@ def resized_crop(image: Pixels, size: tuple[int, int], box: Box) -> Pixels:
     if image.shape[1::-1] == size or needs_antialiasing(image.shape[1], size[0]):
         return resize_image(image, size)[box]
     x, y = image.shape[1] / size[0], image.shape[0] / size[1]
-    to_source = np.array(
-        [[x, 0, (box.columns.start + 0.5) * x - 0.5], [0, y, (box.rows.start + 0.5) * y - 0.5]]
-    )
+    to_source = np.array([[x, 0, (box.columns.start + 0.5) * x - 0.5], [0, y, (box.rows.start + 0.5) * y - 0.5]])
     shape = box.columns.stop - box.columns.start, box.rows.stop - box.rows.start
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(
-        cv2.warpAffine(image, to_source, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE), np.uint8
-    )
+    return np.asarray(cv2.warpAffine(image, to_source, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
 
 class Cropper:
@@ -90,9 +86,7 @@ class Cropper:
                 break
         return box, counts
 
-    def _finish(
-        self, image: Pixels, values: Pixels, padding: int, rng: np.random.Generator
-    ) -> tuple[Pixels, Pixels]:
+    def _finish(self, image: Pixels, values: Pixels, padding: int, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """Flip at random, then pad to the crop size at the bottom and right."""
         flipped = rng.random() < 0.5
         gaps = 0, self.data.crop - values.shape[0], 0, self.data.crop - values.shape[1]

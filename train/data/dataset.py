@@ -74,8 +74,6 @@ def remarks(role: str, found: Survey) -> list[str]:
         counts = found.counts
         if absent := [split.classes.names[row] for row in np.flatnonzero(counts.sum(0) == 0)]:
             said.append(f"These classes never occur in the {role} labels: {listing(absent, 20)}.")
-        if not found.problems and (
-            blank := [split.samples[i].label for i in np.flatnonzero(counts.sum(1) == 0)]
-        ):
+        if not found.problems and (blank := [split.samples[i].label for i in np.flatnonzero(counts.sum(1) == 0)]):
             said.append(f"Every pixel is ignored in {listing(blank, 3)}.")
     return said

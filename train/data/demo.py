@@ -40,9 +40,7 @@ def scenes(part: str) -> Path:
             for index in range(PARTS[part]):
                 rng = np.random.default_rng([list(PARTS).index(part), index])
                 scene = _Scene(rng)
-                image = (
-                    np.asarray(scene.image) if part == "source" else _weathered(np.asarray(scene.image), rng)
-                )
+                image = np.asarray(scene.image) if part == "source" else _weathered(np.asarray(scene.image), rng)
                 Image.fromarray(image).save(folder / "images" / f"{index:03}.png", compress_level=1)
                 scene.labels.save(folder / "labels" / f"{index:03}.png")
             (folder / ".complete").touch()
@@ -62,9 +60,7 @@ class _Scene:
         self._paint("sidewalk", "rectangle", 0, self.horizon, WIDTH, HEIGHT)
         x, y = self.centre, self.horizon
         self._paint("road", "polygon", x - 14, y, x + 14, y, x + 85, HEIGHT, x - 85, HEIGHT)
-        things = rng.permutation(
-            np.array([self._car, self._car, self._person, self._person, self._sign, self._sign])
-        )
+        things = rng.permutation(np.array([self._car, self._car, self._person, self._person, self._sign, self._sign]))
         for thing, nearness in zip(things, np.sort(rng.uniform(0.15, 0.9, len(things))), strict=True):
             thing(y + nearness * (HEIGHT - y), 0.6 + nearness, 14 + 71 * nearness)
 
@@ -104,9 +100,7 @@ class _Scene:
         )
         self._paint("car", "rectangle", x - 13 * scale, y - 10 * scale, x + 13 * scale, y - 2 * scale)
         for wheel in (x - 11 * scale, x + 6 * scale):
-            self._paint(
-                "car", "ellipse", wheel, y - 4 * scale, wheel + 5 * scale, y + scale, colour=(20, 20, 20)
-            )
+            self._paint("car", "ellipse", wheel, y - 4 * scale, wheel + 5 * scale, y + scale, colour=(20, 20, 20))
 
     def _person(self, y: float, scale: float, half_road: float) -> None:
         x = self._kerbside(half_road)
@@ -131,9 +125,7 @@ def _weathered(image: Pixels, rng: np.random.Generator) -> Pixels:
     """Faded colours, patchy warm haze, soft focus and grain."""
     rgb = image.astype(np.float32)
     rgb += 0.35 * (rgb.mean(2, keepdims=True) - rgb)
-    haze = cv2.resize(rng.uniform(0.15, 0.45, (3, 5)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)[
-        :, :, None
-    ]
+    haze = cv2.resize(rng.uniform(0.15, 0.45, (3, 5)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)[:, :, None]
     hazy = (1 - haze) * rgb + haze * (rng.uniform(-15, 15, 3) + np.array([150, 130, 105]))
     grainy = cv2.GaussianBlur(hazy, (0, 0), 0.7) + rng.normal(0, 5, hazy.shape)
     return np.asarray(grainy.clip(0, 255), np.uint8)

@@ -52,16 +52,14 @@ class Coding:
 
     def _values(self, image: Image.Image, path: str) -> NDArray[Any]:
         if image.format in ("JPEG", "MPO"):
-            raise UserError(
-                f"{path} is a JPEG, whose compression changes label values. Export the mask as PNG."
-            )
+            raise UserError(f"{path} is a JPEG, whose compression changes label values. Export the mask as PNG.")
         if self.kind == "colours":
             rgb = np.asarray(image.convert("RGB"), np.int32)
             return rgb[:, :, 0] << 16 | rgb[:, :, 1] << 8 | rgb[:, :, 2]
         if image.mode == "P":
             return np.asarray(image)
         if image.mode == "1":
-            return np.asarray(image.convert("L")) // (1 if self.rows.get(255, IGNORE) != IGNORE else 255)
+            return np.asarray(image.convert("L")).clip(0, 255 if self.rows.get(255, IGNORE) != IGNORE else 1)
         values = decode(image)
         if values.ndim == 2:
             return values

@@ -15,9 +15,7 @@ from .split import Sample, Split
 def coding_of(description: DataFile, path: Path) -> Coding:
     rows = description.class_set().rows(list(description.classes.values()))
     named = dict(zip(description.classes, rows, strict=True)) | dict.fromkeys(description.ignore, IGNORE)
-    table = {
-        int(label[1:], 16) if isinstance(label, str) else label: row or 0 for label, row in named.items()
-    }
+    table = {int(label[1:], 16) if isinstance(label, str) else label: row or 0 for label, row in named.items()}
     if description.coloured:
         return Coding(table, f"Add it to classes or ignore in {path}.", "colours")
     return Coding(table, f'Name it under classes or ignore in {path} (colours as "#rrggbb").')
@@ -37,9 +35,7 @@ def paired_split(name: str, base: Path, folders: Folders, classes: ClassSet, cod
     if image_of and not label_folder.is_dir():
         split.problems.append(f"There is no folder {label_folder} for the labels of {name}.")
         return split
-    label_of = _by_stem(
-        _chosen(label_folder, folders, but=image_folder, by_stem=True), label_folder, split.problems
-    )
+    label_of = _by_stem(_chosen(label_folder, folders, but=image_folder, by_stem=True), label_folder, split.problems)
     # Where the two trees are laid out differently, a stem that is unique in each is enough.
     uses = Counter(map(file_name, [*image_of, *label_of]))
     elsewhere = {file_name(stem): stem for stem in label_of if uses[file_name(stem)] == 2}
@@ -47,15 +43,13 @@ def paired_split(name: str, base: Path, folders: Folders, classes: ClassSet, cod
         label = label_of.pop(stem if stem in label_of else elsewhere.get(file_name(stem), ""), None)
         if label is None:
             split.problems.append(
-                f"{image_folder / relative} has no mask of the same stem in {label_folder}. Add one, or remove the image."
+                f"{image_folder / relative} has no mask with its stem in {label_folder}. Add one, or remove the image."
             )
         else:
-            split.samples.append(
-                Sample(relative, f"{image_folder}/{relative}", f"{label_folder}/{label}", coding)
-            )
+            split.samples.append(Sample(relative, f"{image_folder}/{relative}", f"{label_folder}/{label}", coding))
     for label in label_of.values() if image_of else ():
         split.problems.append(
-            f"{label_folder / label} has no image of the same stem in {image_folder}. Add one, or remove the mask."
+            f"{label_folder / label} has no image with its stem in {image_folder}. Add one, or remove the mask."
         )
     return split
 
@@ -70,9 +64,7 @@ def _chosen(folder: Path, folders: Folders, but: Path | None, by_stem: bool = Fa
     def matches(relative: str, patterns: list[str]) -> bool:
         name = file_name(relative).lower()
         patterns = [pattern.lower() for pattern in patterns]
-        return any(
-            fnmatchcase(name, f"{without_suffix(p)}.*" if by_stem and "." in p else p) for p in patterns
-        )
+        return any(fnmatchcase(name, f"{without_suffix(p)}.*" if by_stem and "." in p else p) for p in patterns)
 
     inner = f"{but.relative_to(folder).as_posix()}/" if but and folder in but.parents else "/"
     return [

@@ -21,14 +21,12 @@ class RareClassSampler:
     def __init__(self, source: Survey, config: RareClassConfig):
         counts = source.counts
         least = (
-            MIN_IMAGE_SHARE * source.sizes.prod(1, keepdims=True)
-            if config.min_pixels is None
-            else config.min_pixels
+            MIN_IMAGE_SHARE * source.sizes.prod(1, keepdims=True) if config.min_pixels is None else config.min_pixels
         )
         self.images_with = [np.flatnonzero(enough) for enough in (counts > least).T]
         self.image_count = len(counts)
         drawn = np.array([len(images) > 0 for images in self.images_with]) & config.enabled
-        too_rare = np.flatnonzero(~drawn & counts.any(0)) if config.enabled else []
+        too_rare = np.flatnonzero(~drawn & counts.any(0) & config.enabled)
         self.left_out = [source.split.classes.names[row] for row in too_rare]
         """The classes that occur, but fill too little of any image to be drawn."""
         self.probabilities = class_probabilities(counts.sum(0), config.temperature) * drawn

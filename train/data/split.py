@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError
-from copt_uda.images import Pixels, open_image, orientation, upright
+from copt_uda.images import Pixels, exif_turn, open_image, upright, upright_size
 
 from .labels import Coding
 
@@ -56,14 +56,14 @@ class Split:
 
     def _turn_of_label(self, image_path: str, label_path: str) -> int:
         with open_image(Path(image_path)) as image:
-            turn, stored = orientation(image), image.size
+            turn, shown = exif_turn(image), upright_size(image)
         if turn == 1:
             return 1
         with open_image(Path(label_path)) as label:
-            if orientation(label) != 1:  # the mask has a turn of its own, which reading it has applied
+            if exif_turn(label) != 1:  # the mask has a turn of its own, which reading it has applied
                 return 1
-            if turn >= 5 and stored[0] != stored[1]:  # a quarter turn shows in the mask's shape
-                return turn if label.size == stored else 1
+            if turn >= 5 and shown[0] != shown[1]:  # a quarter turn shows in the mask's shape
+                return 1 if label.size == shown else turn
         if self.masks_drawn is None:
             raise UserError(
                 f"{image_path} has an EXIF rotation, and its mask fits both with and without it. Add to the data "

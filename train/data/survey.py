@@ -157,6 +157,4 @@ def _remember(cache: Path, keys: NDArray[np.int64], findings: NDArray[np.float64
         with atomic_path(cache) as scratch, scratch.open("wb") as file:
             np.savez(file, keys=keys, findings=findings)
     except OSError as error:
-        notice(
-            f"The class statistics cannot be cached ({error}). Set COPT_CACHE to a folder that can be written."
-        )
+        notice(f"The class statistics cannot be cached ({error}). Set COPT_CACHE to a folder that can be written.")

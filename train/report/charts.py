@@ -52,7 +52,7 @@ def shares(history: History, classes: ClassSet) -> bytes:
         axes.set_yscale("symlog", linthresh=0.01)
         axes.set(xlabel="step", ylabel="% of the pseudo-labels", ylim=(0, 100))
         axes.yaxis.set(major_formatter="{x:g}")
-        class_legend(figure, classes, "outside right center")
+        class_legend(figure, classes)
         return png(figure)
 
 

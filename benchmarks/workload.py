@@ -1,0 +1,54 @@
+"""A step and its batches with no data set behind them: random weights, images and labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from copt_uda.train import Config, make_config
+from copt_uda.train.assemble import build_step
+from copt_uda.train.batch import USED, Batch, Images, draw, map_tensors
+from copt_uda.train.rules import apply_rules
+from copt_uda.train.step import AdaptationStep
+from torch.utils.flop_counter import FlopCounterMode
+
+from copt_uda.classes import CITYSCAPES, IGNORE
+
+
+def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta2cs") -> AdaptationStep:
+    objects = [*CITYSCAPES.names[6:8], *CITYSCAPES.names[11:]]
+    config: Config = make_config(
+        preset, settings={"model.weights": "random", "feature_distance.classes": objects, **settings}
+    )
+    apply_rules(config, device)
+    text = torch.randn(19, 512, generator=torch.Generator().manual_seed(0)) if config.uses_copt else None
+    return build_step(config, CITYSCAPES, text, device)
+
+
+def make_batch(step: AdaptationStep, seed: int) -> Batch:
+    rng, n, side = np.random.default_rng(seed), step.config.batch_size, step.config.data.crop
+    source, target = (
+        torch.from_numpy(rng.integers(0, 256, (n, side, side, 3), np.uint8)).permute(0, 3, 1, 2) for _ in range(2)
+    )
+    cells = rng.choice(np.array([*range(19), IGNORE], np.uint8), (n, 4, 4))
+    labels = cells.repeat(side // 4, 1).repeat(side // 4, 2)
+    images = Images(source, torch.from_numpy(labels), target, torch.full((n, side, side), USED, dtype=torch.uint8))
+    batch = Batch(images, draw(rng, step.config, step.student, np.unique(labels)))
+    return map_tensors(lambda tensor: tensor.to(step.finite.device), batch)
+
+
+def count_tflop(settings: dict[str, Any]) -> float:
+    """Matrix products and convolutions in one step without augmentation, on tensors that have only shapes.
+
+    PyTorch's rule overstates the gradients of depthwise convolutions, so each counts as one forward pass.
+    """
+
+    def convolution_gradients(output: Any, _: Any, weight: Any, *rest: Any, **__: Any) -> int:
+        return 2 * math.prod(output) * math.prod(weight[1:]) * sum(rest[7][:2])
+
+    plain = {"colour.jitter_probability": 0, "colour.blur_probability": 0, "runtime.precision": "float32"}
+    step = make_step(torch.device("meta"), settings | plain)
+    rules = {torch.ops.aten.convolution_backward: convolution_gradients}
+    with FlopCounterMode(display=False, custom_mapping=rules) as counter:
+        step.compute_gradients(make_batch(step, 0))
+    return counter.get_total_flops() / 1e12

@@ -1,0 +1,213 @@
+"""A user's folders, in the forms that users have them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from commands import call, ok, refused
+from copt_uda.train import make_config
+from copt_uda.train.data.catalogue import Catalogue
+from copt_uda.train.data.survey import survey
+from PIL import Image, ImageOps
+from samples import DATA_FILE, TRAIN, files_below, metrics, own_data, save, scene
+
+from copt_uda import Segmenter, UserError
+from copt_uda.data_file import read_data_file
+from copt_uda.images import read_image
+
+IMAGE, ROWS = scene(0)
+
+
+def source_of(classes, extra=""):
+    Path("data.yaml").write_text(f"classes: {classes}\nsource: {{images: images, labels: masks}}\n{extra}")
+    return Catalogue(make_config(data="data.yaml").data).split("source")
+
+
+def palette(indices, colours):
+    image = Image.fromarray(indices)
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    return image
+
+
+COLOURS = np.array([[255, 0, 0], [0, 0, 0], [10, 200, 30]], np.uint8)
+BY_COLOUR = '{"#FF0000": a, "#000000": b, "#0ac81e": c}'
+
+
+@pytest.mark.parametrize(
+    ("classes", "mask"),
+    [
+        ("[a, b, c]", ROWS),
+        ("[a, b, c]", palette(ROWS, COLOURS)),
+        ("[a, b, c]", np.dstack([ROWS] * 3)),
+        ("{9: a, 255: b, 0: c}", np.array([9, 255, 0], np.uint8)[ROWS]),
+        ("{1000: a, 2: b, 65535: c}", np.array([1000, 2, 65535], np.uint16)[ROWS]),
+        (
+            "{0: a, 1: b, 2: c, 3: A}",
+            np.where((ROWS == 0) & (np.arange(64) % 2 == 0), 3, ROWS).astype(np.uint8),
+        ),
+        (BY_COLOUR, COLOURS[ROWS]),
+        (BY_COLOUR, palette(2 - ROWS, COLOURS[::-1])),
+        (BY_COLOUR, np.dstack([COLOURS[ROWS], np.full_like(ROWS, 255)])),
+    ],
+)
+def test_masks_in_every_coding(classes, mask):
+    save("images/x.JPG", IMAGE)
+    save("masks/x.PNG", mask)
+    split = source_of(classes)
+    assert split.classes.names == ("a", "b", "c") and np.array_equal(split.read_label(split.samples[0]), ROWS)
+
+
+def test_images_of_every_kind():
+    grey = IMAGE[:, :, 1]
+    cv2.imwrite("deep.png", IMAGE[:, :, ::-1].astype(np.uint16) * 16)
+    cv2.imwrite("deep.tif", IMAGE[:, :, ::-1].astype(np.uint16) * 16)
+    save("alpha.png", np.dstack([IMAGE, grey]))
+    save("plain.tiff", IMAGE)
+    for name in ("deep.png", "deep.tif", "alpha.png", "plain.tiff"):
+        assert np.array_equal(read_image(Path(name), (0, 255 * 16)), IMAGE), name
+    for name, array in {
+        "grey.png": grey,
+        "scan.png": grey * np.uint16(16),
+        "scan.tif": grey * np.float32(16),
+    }.items():
+        save(name, array)
+        assert np.array_equal(read_image(Path(name), (0, 255 * 16)), np.dstack([grey] * 3)), name
+    assert np.abs(read_image(Path("scan.png"))[:, :, 0] - grey.astype(int)).max() <= 1
+
+
+def with_turn(turn):
+    exif = Image.Exif()
+    exif[0x0112] = turn
+    return {"exif": exif}
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+@pytest.mark.parametrize("turn", range(1, 9))
+def test_exif_turns_are_those_of_a_viewer(turn, suffix):
+    save(f"x.{suffix}", IMAGE, **with_turn(turn))
+    assert np.array_equal(read_image(Path(f"x.{suffix}")), ImageOps.exif_transpose(Image.open(f"x.{suffix}")))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+@pytest.mark.parametrize(("turn", "quarters"), [(6, -1), (3, 2)])
+@pytest.mark.parametrize("drawn", ["upright", "stored"])
+def test_a_turned_photo_and_its_mask_line_up(turn, quarters, drawn, suffix):
+    shown = np.rot90(ROWS, quarters)
+    save(f"images/x.{suffix}", IMAGE, **with_turn(turn))
+    save("masks/x.png", shown if drawn == "upright" else ROWS)
+    split = source_of("[a, b, c]")
+    if turn == 3:
+        assert "masks_drawn" in survey(split).problems[0]
+        split = source_of("[a, b, c]", f"masks_drawn: {drawn}")
+    assert not survey(split).problems and np.array_equal(split.read_label(split.samples[0]), shown)
+
+
+def test_the_check_lists_every_problem_at_once():
+    own_data(images=8)
+    Path("day/masks/0.png").unlink()
+    Path("day/images/1.png").write_bytes(Path("day/images/1.png").read_bytes()[:300])
+    save("day/images/2.jpg", IMAGE)
+    save("day/masks/3.png", 0 * ROWS[:20])
+    save("day/masks/4.png", ROWS + 40)
+    Path("day/masks/5.png").unlink()
+    save("day/masks/5.jpg", ROWS)
+    save("day/masks/orphan.png", ROWS)
+    Path("night/gone.png").symlink_to("nowhere")
+    Path("data.yaml").write_text(DATA_FILE.replace("7: person", "7: person, 8: bus"))
+    result = call("copt-data check --data data.yaml")
+    assert result.code == 1 and "never occur in the source labels: bus" in result.out
+    for problem in (
+        "8 problems",
+        "0.png has no mask",
+        "1.png cannot be read",
+        "2.png have one stem",
+        "3.png is 64×20",
+        "4.png holds the unknown label 40, 41, 42",
+        "5.jpg is a JPEG",
+        "orphan.png has no image",
+        "no file night/gone.png",
+    ):
+        assert problem in result.err
+
+
+def test_clutter_is_passed_over_and_nothing_is_written_into_the_data():
+    own_data()
+    for clutter in (
+        ".DS_Store",
+        "._0.png",
+        "Thumbs.db",
+        "notes.txt",
+        ".ipynb_checkpoints/0.png",
+        "__MACOSX/0.png",
+    ):
+        Path("day/images", clutter).parent.mkdir(exist_ok=True)
+        Path("day/images", clutter).write_text("x")
+    Path("day/images/loop").symlink_to(".")
+    before = files_below("day")
+    found = json.loads(ok("copt-data check --data data.yaml --json").out)
+    assert found["source"]["images"] == 3 and list(found["val"]["pixels"]) == ["road", "car", "person"]
+    assert Image.open("data-check.png").width > 1000 and files_below("day") == before
+
+
+def test_twelve_bit_scans_of_mixed_sizes_train_and_keep_their_range():
+    own_data()
+    for folder in ("day", "val", "night"):
+        shutil.rmtree(folder)
+    for i, size in enumerate([(20, 24), (90, 40), (48, 70)]):
+        image, rows = scene(i, size)
+        for folder in ("day/images", "val/images", "night"):
+            save(f"{folder}/{i}.tif", image[:, :, 0] * np.uint16(16))
+        for folder in ("day", "val"):
+            save(f"{folder}/masks/{i}.png", np.array([0, 1, 7], np.uint8)[rows])
+    ok(f"{TRAIN} --steps 3 --set data.size=native --out run")
+    segmenter = Segmenter.load("run")
+    assert 2000 < segmenter.model.preprocessing.range[1] < 4096 and segmenter.read("night/1.tif").max() > 240
+    assert segmenter.predict("night/0.tif").shape == (24, 20) and metrics("run")["miou"] > 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + DATA_FILE.replace("\n", "\r\n"),
+        "# My data\n\n---\n" + DATA_FILE.replace("classes", "Classes").replace("images:", "Images:"),
+        DATA_FILE.replace("7: person", "'007': person"),
+        DATA_FILE.replace("[car]", "car") + "ignore: 255\n",
+    ],
+)
+def test_the_data_file_as_people_type_it(text):
+    Path("clean.yaml").write_text(DATA_FILE)
+    Path("typed.yaml").write_bytes(text.encode())
+    assert read_data_file(Path("typed.yaml")).model_dump() == read_data_file(Path("clean.yaml")).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (DATA_FILE.replace("1: car", "0: car"), "repeats the key '0'"),
+        (DATA_FILE.replace("target", "taget"), "the nearest is target"),
+        (DATA_FILE.replace("[car]", "[bus]"), "names bus"),
+        (DATA_FILE + "ignore: [7]", "both classes and ignore"),
+        (DATA_FILE.replace(", labels: day/masks", ""), "gives source no labels"),
+        (DATA_FILE.replace("night", "nihgt"), "nihgt does not exist"),
+        ("classes:\n  #ff0000: road\n", "needs its quotes"),
+        ("classes:\n\t0: road\n", "not tabs"),
+        ("classes: [a, b]\nsource:\xa0{images: x, labels: y}\n", "no-break"),
+        ("classes: " + "[" * 500, "more than 20 levels"),
+        (f"classes: {[f'c{i}' for i in range(256)]}", "more than 255 classes"),
+        ("#" * 1_000_001, "larger than the limit"),
+    ],
+    ids=range(12),
+)
+def test_a_wrong_data_file_names_its_fault(text, message):
+    own_data()
+    Path("data.yaml").write_text(text, encoding="utf-8")
+    assert message in refused(TRAIN)
+
+
+def test_an_image_past_the_pixel_limit_is_refused_by_its_header():
+    Image.new("1", (13000, 13000)).save("huge.png")
+    with pytest.raises(UserError, match="150,000,000 pixels"):
+        read_image(Path("huge.png"))

@@ -1,0 +1,79 @@
+"""The distribution: what it holds, what it imports, and that it works away from the checkout."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+from commands import start
+from samples import TRAIN, own_data
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+FOLDERS = PROJECT["tool"]["setuptools"]["package-dir"]
+STAGES = {"copt_uda.prompt_gen", "copt_uda.embed", "copt_uda.train"}
+
+
+def python(*arguments, **environment):
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=os.environ | environment)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_the_wheel_is_whole_and_its_three_commands_work():
+    shipped = set()
+    for package, folder in FOLDERS.items():
+        shutil.copytree(ROOT / folder, f"source/{folder}", ignore=shutil.ignore_patterns("__pycache__"))
+        files = [path for path in Path("source", folder).rglob("*") if path.is_file()]
+        if package == "copt_uda.paper":  # the user's own tables lie beside it, and must stay out
+            files = [path for path in files if path.name in ("__init__.py", "paper.json")]
+        shipped |= {f"{package.replace('.', '/')}/{path.relative_to(f'source/{folder}')}" for path in files}
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, "source")
+    python("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", "dist", "source")
+    (wheel,) = Path("dist").iterdir()
+    assert {name for name in ZipFile(wheel).namelist() if ".dist-info/" not in name} == shipped
+
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", wheel)
+    installed = {"PYTHONPATH": str(Path("site").resolve())}
+    assert python("-c", "import copt_uda.train as t; print(t.__file__)", **installed).startswith(
+        installed["PYTHONPATH"]
+    )
+    python("site/bin/copt-prompts", "generate", "--domains", "synthetic", "real", **installed)
+    python("site/bin/copt-embed", "--encoder", "clip", **installed)
+    python("site/bin/copt-train", "--embeddings", "artifacts/v1.pt", "--steps", "2", **installed)
+    written = {path.name for path in Path("runs/demo-copt").iterdir()}
+    assert {"config.yaml", "log.csv", "last.pt", "model.safetensors", "metrics.json", "report.html"} <= written
+
+
+def test_stages_import_the_library_and_never_each_other():
+    for folder in FOLDERS.values():
+        for path in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    module = getattr(node, "module", None) or ""
+                    names = [f"{module}.{alias.name}".lstrip(".") for alias in node.names]
+                    if folder == "copt_uda" and getattr(node, "level", 0) == len(path.relative_to(ROOT).parts) - 1:
+                        names = [f"copt_uda.{name}" for name in names]
+                    assert not {".".join(name.split(".")[:2]) for name in names} & STAGES, path
+
+
+def test_training_needs_none_of_the_text_libraries():
+    own_data()
+    for name in ("openai", "open_clip", "sentence_transformers", "transformers"):
+        Path(f"{name}.py").write_text("raise ImportError('not installed')")
+    process = start(f"{TRAIN} --steps 1", env=os.environ | {"PYTHONPATH": "."})
+    assert "Finished" in process.communicate()[0]
+
+
+@pytest.mark.parametrize("command", PROJECT["project"]["scripts"])
+def test_help_imports_nothing_heavy(command):
+    process = start(f"{command} --help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    output = process.communicate()[0]
+    imported = {line.rpartition("|")[2].strip() for line in output.splitlines()}
+    assert "Usage:" in output and "typer" in imported and not imported & {"torch", "numpy", "pandas", "openai"}

@@ -1,0 +1,124 @@
+"""A run that is stopped, in any way, ends as one that was left alone."""
+
+import os
+import random
+import resource
+import signal
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from commands import call, ok, refused, start
+from copt_uda.train.step import AdaptationStep
+from samples import DATA_FILE, TRAIN, artifact, metrics, model_bytes, own_data, results_in_log, save, scene
+
+RUN = f"{TRAIN} --steps 12 --set log_every=2 --set checkpoint_every=3 --set validate_every=6"
+KILLS = int(os.environ.get("COPT_TEST_KILLS", 2))
+
+
+@pytest.fixture(autouse=True)
+def _data(_own_folders):
+    own_data()
+
+
+@pytest.fixture
+def stopped(monkeypatch):
+    """Run a command, with a signal to this process during a step."""
+    step_once = AdaptationStep.__call__
+
+    def run(command, at, number=signal.SIGINT):
+        def signalling(self, step, batch):
+            if step == at - 1:
+                signal.raise_signal(number)
+            return step_once(self, step, batch)
+
+        with monkeypatch.context() as patches:
+            patches.setattr(AdaptationStep, "__call__", signalling)
+            assert f"saved at step {at}" in refused(command)
+
+    return run
+
+
+def assert_as_if_left_alone(run, command=RUN):
+    ok(f"{command} --out alone")
+    assert model_bytes(run) == model_bytes("alone") and results_in_log(run) == results_in_log("alone")
+    assert metrics(run) | {"seconds": 0} == metrics("alone") | {"seconds": 0}
+
+
+@pytest.mark.parametrize(
+    "model", ["", "--set model.encoder=dinov2-small --set model.freeze_blocks=11 --set data.crop=42"]
+)
+def test_signals_save_the_run_and_harmless_settings_may_change(stopped, model):
+    stopped(f"{RUN} {model} --out run", 5)
+    stopped("copt-train --resume --out run --set runtime.workers=0 --set checkpoint_every=100", 7, signal.SIGTERM)
+    ok(f"{RUN} {model} --out run --resume --set runtime.workers=3 --set runtime.activation_checkpointing=true")
+    assert_as_if_left_alone("run", f"{RUN} {model}")
+
+
+def test_sigkill_at_random_moments():
+    """COPT_TEST_KILLS=20 gives the long form."""
+    rng, command = random.Random(0), f"{RUN} --steps {6 * KILLS + 6}"
+    for kill in range(KILLS):
+        process = start(f"{command} --out run --resume --set runtime.workers={kill % 4}")
+        assert any(line.startswith("Images:") for line in process.stdout), "it did not resume"
+        if kill == 0:
+            assert "Another run is training" in refused(f"{command} --out run --resume")
+        time.sleep(rng.uniform(0, 0.9))
+        while kill % 2 and not list(Path("run").glob(".last.pt.*")) and process.poll() is None:
+            time.sleep(0.002)  # until it is in the middle of a save
+        process.kill()
+        process.communicate()
+    ok(f"{command} --out run --resume")
+    assert not list(Path("run").glob(".*.partial"))
+    assert_as_if_left_alone("run", command)
+
+
+def test_a_failed_write_keeps_the_previous_checkpoint(stopped):
+    stopped(f"{RUN} --out run", 4)
+    before, limits = Path("run/last.pt").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        result = call("copt-train --resume --out run")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "last.pt could not be written" in result.err and "File too large" in result.err
+    assert Path("run/last.pt").read_bytes() == before
+
+
+@pytest.mark.parametrize("folder", ["night", "val/images"])
+def test_a_file_that_breaks_saves_the_run_and_may_be_repaired(folder):
+    path = Path(folder, "2.png")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:200])
+    message = refused(f"{RUN} --out run")
+    assert f"{path} cannot be read" in message and "--resume" in message
+    path.write_bytes(whole)
+    ok(f"{RUN} --out run --resume")
+    assert_as_if_left_alone("run")
+
+
+def test_changes_to_the_result_are_refused_and_shown(stopped):
+    stopped(f"{RUN} --out run", 2)
+    before = Path("run/last.pt").read_bytes(), Path("run/config.yaml").read_bytes()
+    artifact("other.pt", seed=1)
+    save("night/new.png", scene(5)[0])
+    Path("data.yaml").write_text(DATA_FILE.replace("7: person", "7: person, 9: car"))
+    message = refused(f"{RUN} --out run --resume --steps 13 --set teacher.decay=0.5 --embeddings other.pt")
+    for difference in (
+        "steps: was 12, now 13",
+        "teacher.decay: was 0.99, now 0.5",
+        "target images added: new.png",
+        "other.pt",
+        "label values",
+    ):
+        assert difference in message
+    assert before == (Path("run/last.pt").read_bytes(), Path("run/config.yaml").read_bytes())
+
+
+def test_a_damaged_or_newer_checkpoint_is_refused(stopped):
+    stopped(f"{RUN} --out run", 1)
+    torch.save(torch.load("run/last.pt", weights_only=True) | {"format_version": 99}, "run/last.pt")
+    assert "Upgrade copt-uda" in refused("copt-train --resume --out run")
+    Path("run/last.pt").write_bytes(Path("run/last.pt").read_bytes()[:9000])
+    assert "cut short" in refused("copt-train --resume --out run")

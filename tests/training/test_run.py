@@ -1,0 +1,268 @@
+"""`copt-train`: what a run writes, and what it refuses."""
+
+import json
+import os
+import pty
+import socket
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from commands import call, ok, refused, start
+from copt_uda.train import make_config, train
+from copt_uda.train.history import History
+from copt_uda.train.settings import preset_names
+from copt_uda.train.step import AdaptationStep
+from downloads import build
+from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from copt_uda.embeddings import Embeddings, save_embeddings
+from copt_uda.model_file import load_model
+
+
+@pytest.fixture(autouse=True)
+def _data(_own_folders):
+    own_data()
+
+
+def test_a_run_writes_its_folder_and_its_config_repeats_it():
+    result = ok(f"{TRAIN} --steps 5 --set log_every=2 --set validate_every=3")
+    run = Path("runs/data-copt")
+    assert "Step 4/5" in result.out and " left" in result.out and "\x1b" not in result.text
+    assert result.out.count("mIoU") == 2 and "person" in result.out
+    rows = log_rows(run)
+    assert [row["step"] for row in rows] == [2, 4, 5] and np.isfinite([list(row.values()) for row in rows]).all()
+    assert {"loss/copt", "data_wait", "memory_gb", "confident", "share/person"} <= rows[0].keys()
+    assert [event.step for event in EventAccumulator(str(run)).Reload().Scalars("miou")] == [3, 5]
+    assert metrics(run)["miou"] == pytest.approx(np.mean(list(metrics(run)["iou"].values())))
+    assert json.loads(ok("copt-eval --json", run).out)["iou"] == metrics(run)["iou"]
+    assert torch.load(run / "last.pt", weights_only=True)["copt"]["bank"].any()
+
+    ok("copt-train --config", run / "config.yaml")
+    assert model_bytes("runs/data-copt-2") == model_bytes(run)
+    ok("copt-train --seed 1 --config", run / "config.yaml")
+    assert model_bytes("runs/data-copt-3") != model_bytes(run)
+
+
+def test_a_term_without_pixels_logs_zero():
+    ok(f"{TRAIN} --steps 2 --out run --set feature_distance.min_share=1")
+    assert log_rows("run")[0]["loss/feature_distance"] == 0
+
+
+def test_a_terminal_gets_a_progress_bar():
+    ours, theirs = pty.openpty()
+    process = start(f"{TRAIN} --steps 8", stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with pytest.raises(OSError):  # how a terminal ends
+        while True:
+            shown += os.read(ours, 4096)
+    assert process.wait() == 0 and "━" in shown.decode() and b"left" in shown
+
+
+@pytest.mark.parametrize("spoil", ["loss", "weights"])
+def test_a_non_finite_run_stops_and_keeps_its_last_good_checkpoint(spoil, monkeypatch):
+    step_once = AdaptationStep.__call__
+
+    def spoiled(self, step, batch):
+        if step == 3 and spoil == "loss":
+            self.student.head.classifier.bias.data.fill_(torch.nan)
+        outcome = step_once(self, step, batch)
+        if step == 3:
+            self.student.head.classifier.bias.data.fill_(torch.nan)
+        return outcome
+
+    monkeypatch.setattr(AdaptationStep, "__call__", spoiled)
+    assert "last good one, from step 2" in refused(f"{TRAIN} --steps 9 --set checkpoint_every=2 --out run")
+    saved = torch.load("run/last.pt", weights_only=True)
+    assert saved["step"] == 2 and all(tensor.isfinite().all() for tensor in saved["student"].values())
+
+
+def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
+    monkeypatch.setattr(AdaptationStep, "__call__", lambda *_: torch.empty(2**50))
+    assert "runtime.activation_checkpointing=true" in refused(TRAIN)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--set teacher.treshold=1 --set stepz=2", "the nearest is teacher.threshold"),
+        ("--set teacher.treshold=1 --set stepz=2", "stepz is not a known key; the nearest is steps"),
+        ("--set crop=64", "the nearest is data.crop"),
+        ("--set teacher=1", "group of settings"),
+        ("--set steps", "key=value"),
+        ("--steps 0", "steps"),
+        ("--method cpt", "'source-only', 'dacs', 'mic' or 'copt'"),
+        ("--preset gta2sc", "the nearest is gta2cs"),
+        ("--config absent.yaml", "no file absent.yaml"),
+        ("--embeddings absent.pt", "absent.pt"),
+        ("--embeddings data.yaml", "data.yaml"),
+        ("--data elsewhere", "elsewhere does not exist"),
+        ("--set model.weights=absent.pth", "no file absent.pth"),
+        ("--set model.encoder=resnet81", "the nearest is resnet"),
+        ("--set model.encoder=vit_tiny_patch16_224", "not a feature pyramid"),
+        ("--set model.encoder=dinov2-small --set data.crop=64 --set model.hrda=true", "model.hrda=false"),
+        ("--set model.encoder=dinov2-small --set data.crop=64", "data.crop to 56 or 70"),
+        ("--set model.hrda=true --set data.crop=96", "data.crop=128"),
+        ("--set model.freeze_blocks=9", "has 8 blocks"),
+        ("--set masking.mode=source+target --set batch_size=3", "must be even"),
+        ("--set feature_distance.classes=[bus]", "names bus"),
+        ("--set runtime.device=cuda:99", "no cuda:99"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(arguments, message):
+    assert message in refused(f"{TRAIN} --out run {arguments}")
+    assert not Path("run").exists()
+
+
+def test_an_artifact_that_lacks_classes_comes_with_its_fix():
+    artifact("few.pt", ["Road", "sky"])
+    message = refused(f"{TRAIN} --embeddings few.pt")
+    assert "car, person" in message and "copt-embed" in message and "--classes data.yaml" in message
+    assert "--method mic" in refused(f"copt-train --data data.yaml {TINY}")
+
+
+def test_artifact_rows_go_by_name():
+    vectors = torch.load("text.pt", weights_only=True)["embeddings"]
+    save_embeddings(Embeddings(vectors[[2, 0, 0, 1]], ("Person", "sky", "road", "CAR")), Path("other.pt"))
+    ok(f"{TRAIN} --steps 1 --embeddings other.pt --out run")
+    assert torch.load("run/last.pt", weights_only=True)["copt"]["text"].equal(vectors)
+
+
+def test_a_folder_that_holds_a_run_is_left_alone():
+    ok(f"{TRAIN} --steps 1 --out run")
+    before = files_below("run")
+    assert "already holds a run" in refused(f"{TRAIN} --steps 2 --out run")
+    assert "already finished" in ok("copt-train --resume --out run").out
+    assert files_below("run") == before
+
+
+def test_weights_that_cannot_be_fetched_stop_the_run():
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{unanswered.getsockname()[1]}",
+            "HF_HOME": "hub",
+            "HF_HUB_OFFLINE": "1",
+        }
+        process = start(f"{TRAIN} --set model.weights=pretrained --out run", env=os.environ | hub)
+        output = process.communicate()[0]
+    assert process.returncode == 1 and "nvidia/mit-b0 cannot be fetched" in output and "Traceback" not in output
+    assert not Path("run").exists()
+
+
+def test_the_bare_command_says_what_it_chose():
+    assert call("copt-train").out.startswith("Preset demo, on generated scenes")
+    Path("data/gta").mkdir(parents=True)
+    result = call("copt-train --method mic")
+    assert result.out.startswith("Preset gta2cs, as data/gta exists") and "data/gta/images does not exist" in result.err
+
+
+def test_every_preset_is_valid_and_the_papers_keep_its_loss():
+    configs = {name: make_config(name) for name in preset_names()}
+    for name in ("gta2cs", "synthia2cs", "cs2acdc", "cs2dz"):
+        config = configs[name]
+        assert (config.model.encoder, config.model.hrda, config.data.crop, config.steps) == (
+            "mit-b5",
+            True,
+            1024,
+            40_000,
+        )
+        assert (config.copt.centred, config.copt.decay, config.batch_size) == (False, 0.5, 2)
+        assert (config.masking.mode == "target") == any(config.data.margins) == name.endswith("2cs")
+
+
+def test_a_data_file_replaces_all_that_a_preset_ties_to_its_data():
+    config = make_config("gta2cs", data="data.yaml")
+    assert (config.data.source, config.data.margins, config.rare_classes.min_pixels) == (
+        None,
+        (0, 0, 0, 0),
+        None,
+    )
+    assert config.model.hrda
+
+
+def test_fine_tuning_starts_from_a_models_weights_by_class_name():
+    build("gta2cs")
+    ok(f"copt-train --preset gta2cs-512 --method source-only --steps 1 --out first {TINY} --set data.size=64x32")
+    alone = "--set mix.weight=0 --set masking.weight=0 --set feature_distance.weight=0"
+    still = "--set optimizer.lr=0 --set optimizer.head_lr=0 --set model.freeze_blocks=0 --set data.crop=32"
+    ok(f"copt-train --data data.yaml --embeddings text.pt --init first --steps 1 --out second {alone} {still}")
+    first, second = load_model("first").network, load_model("second").network
+    assert second.head.classifier.weight.equal(first.head.classifier.weight[[0, 13, 11]])
+    assert second.encoder.stages[3].norm.bias.equal(first.encoder.stages[3].norm.bias)
+    assert [key for key in log_rows("second")[0] if key.startswith("loss/")] == ["loss/source", "loss/copt"]
+
+
+def test_python_trains_from_a_config_with_dinov2_as_the_default():
+    config = make_config(
+        data="data.yaml", embeddings=Path("text.pt"), steps=1, report=False, settings={"data.crop": 42}
+    )
+    assert train(config, "run") == metrics("run")
+    resolved = yaml.safe_load(Path("run/config.yaml").read_text())
+    assert resolved["model"]["encoder"].startswith("dinov2") and resolved["feature_distance"]["classes"] == ["car"]
+    assert (resolved["masking"]["block"], resolved["data"]["size"]) == (2, [64, 48])
+    ok("copt-eval run --tsne features.png")
+    assert Path("features.png").stat().st_size > 10_000
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.images, self.text = set(), {}, ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        if tag == "img":
+            self.images[dict(attrs)["alt"]] = dict(attrs)["src"]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize("validated", [True, False])
+def test_the_report_is_whole_and_names_stay_text(validated):
+    name = r"<script>alert(1)</script> $\oops$ [/red]"
+    text = DATA_FILE.replace("person", f"'{name}'")
+    Path("data.yaml").write_text(text if validated else text[: text.index("val:")])
+    artifact("odd.pt", ["road", "car", name])
+    ok(f"{TRAIN} --embeddings odd.pt --steps 3 --set report=true --set data.crop=64 --out run")
+    page = Page("run/report.html")
+    assert name in page.text and "script" not in page.tags
+    assert {
+        "source",
+        "target",
+        "pseudo-label",
+        "mixed",
+        "masked",
+        "Pixel covariance beside text covariance",
+    } <= page.images.keys()
+    assert ("Confusion matrix" in page.images) == validated == (metrics("run")["miou"] is not None)
+    assert all(source.startswith("data:image/png") for source in page.images.values())
+
+
+def test_a_class_that_vanishes_from_the_pseudo_labels_is_announced(monkeypatch):
+    step_once = AdaptationStep.__call__
+
+    def collapsing(self, step, batch):
+        self.student.head.classifier.bias.data[1] = 5 if step < 2 else -1000
+        return step_once(self, step, batch)
+
+    monkeypatch.setattr(AdaptationStep, "__call__", collapsing)
+    warnings = [line for line in ok(f"{TRAIN} --steps 9 --set log_every=1").out.splitlines() if "vanished" in line]
+    assert warnings == ["Warning: vanished from the pseudo-labels by step 7: car."]
+
+
+def test_a_rare_class_that_misses_a_row_has_not_vanished():
+    shares = {
+        "share/rare": [0.002, 0, 0, 0.001] * 5,
+        "share/fading": [0.2] * 10 + [0.001] * 10,
+        "share/never": [0] * 20,
+    }
+    rows = [{"step": i + 1, **{name: values[i] for name, values in shares.items()}} for i in range(20)]
+    assert History(rows).vanished_classes(0) == ["fading"]

@@ -1,0 +1,51 @@
+"""Run by torchrun in `test_processes.py`: trains, is interrupted on one rank, and keeps each rank's state."""
+
+import os
+import signal
+
+import torch
+from copt_uda.train.commands.train import main
+from copt_uda.train.step import AdaptationStep
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+
+from copt_uda import CoPTLoss
+
+RANK, step_once, exchanges = int(os.environ["RANK"]), AdaptationStep.__call__, []
+
+
+def counting(_, bucket):
+    exchanges.append(bucket.index())
+    return allreduce_hook(None, bucket)
+
+
+def shared_loss_gradient():
+    """Each rank has one of two images."""
+    generator = torch.Generator().manual_seed(0)
+    text, features = torch.randn(3, 5, generator=generator), torch.randn(2, 6, 4, 4, generator=generator)
+    labels, own = (
+        torch.randint(3, (2, 4, 4), generator=generator),
+        features[RANK : RANK + 1].clone().requires_grad_(),
+    )
+    CoPTLoss(text, 6)(own, labels[RANK : RANK + 1]).backward()
+    return {"inputs": (text, features, labels), "gradient": own.grad}
+
+
+def watched(self, step, batch):
+    if not exchanges:
+        self.trained.register_comm_hook(None, counting)
+    exchanges.clear()
+    outcome = step_once(self, step, batch)
+    if RANK == 1 and str(step + 1) == os.environ.get("STOP_AT"):
+        signal.raise_signal(signal.SIGTERM)
+    if step + 1 == self.config.steps:
+        state = {
+            "weights": dict(self.student.named_parameters()),
+            "bank": self.copt.bank,
+            "source": batch.images.source,
+        }
+        torch.save(state | {"exchanges": exchanges} | shared_loss_gradient(), f"rank{RANK}.pt")
+    return outcome
+
+
+AdaptationStep.__call__ = watched
+main()
