@@ -12,6 +12,12 @@ MAX_DEPTH = 20
 MAX_ALIASES = 20
 _KEPT_TAGS = {"tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"}
 
+_HINTS = {
+    "\t": " Indent with spaces, not tabs.",
+    "\xa0": " It holds no-break spaces; replace them with plain ones.",
+    "```": " Remove the Markdown fence lines.",
+}
+
 
 class _Loader(yaml.SafeLoader):
     """Leaves every scalar but null as text, for the schema to convert.
@@ -52,11 +58,10 @@ def parse_yaml(content: str | bytes, origin: str) -> Any:
     except yaml.reader.ReaderError as error:
         raise UserError(f"{origin} is not UTF-8 text (byte {error.position}). Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
-        where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
-            hint = " It holds no-break spaces; replace them with plain ones."
-        raise UserError(f"{origin} is not valid YAML: {where}{error.problem}.{hint}") from None
+        mark = error.problem_mark
+        where = f"line {mark.line + 1}: " if mark else ""
+        hints = "".join(hint for text, hint in _HINTS.items() if mark and text in (mark.buffer or ""))
+        raise UserError(f"{origin} is not valid YAML: {where}{error.problem}.{hints}") from None
     except yaml.YAMLError as error:
         raise UserError(f"{origin} cannot be read: {error}.") from None
 
@@ -67,6 +72,8 @@ def read_yaml_mapping(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit for a YAML file, {MAX_BYTES:,} bytes.")
     content = parse_yaml(path.read_bytes(), str(path))
+    if content is None:
+        raise UserError(f"{path} is empty.")
     if not isinstance(content, dict):
         raise UserError(f"{path} should hold `key: value` lines, with a space after each colon.")
     return content

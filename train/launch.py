@@ -100,7 +100,7 @@ def _read_inputs(requested: Config, device: torch.device, earlier: Config | None
     if artifact and expected and set(map(canonical_domain, expected)) != set(map(canonical_domain, artifact.domains)):
         notice(
             f"The embeddings describe {listing(artifact.domains) or 'no domain'}, but this preset's domains are "
-            f"{listing(expected)}. For those, run copt-prompts generate --domains {shlex.join(expected)}, then copt-embed."
+            f"{listing(expected)}. Run copt-prompts generate --domains {shlex.join(expected)}, then copt-embed."
         )
     return config, data, text
 

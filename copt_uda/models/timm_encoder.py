@@ -57,5 +57,6 @@ class TimmEncoder(Encoder):
 
 
 def _stages(body: nn.Module) -> list[nn.Module]:
-    parts = [part for part in body.children() if [*part.children()] and [*part.parameters()]]
-    return _stages(parts[0]) or parts if len(parts) == 1 else parts
+    """The parts that are made of several layers. Where there is just one, such as `stages`, its parts."""
+    parts = [part for part in body.children() if any("." in name for name, _ in part.named_parameters())]
+    return (_stages(parts[0]) or parts) if len(parts) == 1 else parts

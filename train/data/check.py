@@ -87,8 +87,8 @@ def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path)
                     )
             except UserError:  # it is among the problems already
                 continue
-            for title, picture in pictures.items():
-                rows.setdefault(title, []).append(picture)
+            for title, captioned in pictures.items():
+                rows.setdefault(title, []).append(captioned)
 
     source = surveys["source"]
     classes, pixels = source.split.classes, source.counts.sum(0)
