@@ -1,5 +1,5 @@
 # Generated street scenes in two looks: a few minutes on a CPU.
-steps: 400
+steps: 300
 log_every: 20
 checkpoint_every: 100
 model: {encoder: resnet18.a1_in1k, head_width: 32}
@@ -11,5 +11,5 @@ data:
   crop: 96
   sliding: false
 rare_classes: {temperature: 0.1}
-optimizer: {lr: 3e-4, head_lr: 3e-3}
+optimizer: {lr: 1.5e-3, head_lr: 1e-2}
 teacher: {decay: 0.95, threshold: 0.8}
