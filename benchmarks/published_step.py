@@ -32,10 +32,9 @@ def as_tokens(maps: Tensor) -> Tensor:
 
 
 def drop_path(branch: Tensor, block: Any) -> Tensor:
-    if not block.training or not block.drop_rate:
+    if not (block.training and block.add.drops):
         return branch
-    keep = 1 - block.drop_rate
-    return branch / keep * branch.new_empty(len(branch), 1, 1).bernoulli_(keep)
+    return branch / block.add.keep * (torch.rand(len(branch), 1, 1, device=branch.device) + block.add.keep).floor()
 
 
 def attention(attn: Any, tokens: Tensor, size: torch.Size) -> Tensor:

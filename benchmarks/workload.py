@@ -8,6 +8,7 @@ import torch
 from copt_uda.train import Config, make_config
 from copt_uda.train.assemble import build_step
 from copt_uda.train.batch import USED, Batch, Images, draw, map_tensors
+from copt_uda.train.data.catalogue import OBJECTS
 from copt_uda.train.rules import apply_rules
 from copt_uda.train.step import AdaptationStep
 from torch.utils.flop_counter import FlopCounterMode
@@ -16,9 +17,8 @@ from copt_uda.classes import CITYSCAPES, IGNORE
 
 
 def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta2cs") -> AdaptationStep:
-    objects = [*CITYSCAPES.names[6:8], *CITYSCAPES.names[11:]]
     config: Config = make_config(
-        preset, settings={"model.weights": "random", "feature_distance.classes": objects, **settings}
+        preset, settings={"model.weights": "random", "feature_distance.classes": OBJECTS["cityscapes"], **settings}
     )
     apply_rules(config, device)
     text = torch.randn(19, 512, generator=torch.Generator().manual_seed(0)) if config.uses_copt else None

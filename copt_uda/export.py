@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .errors import UserError, first_line
 from .files import atomic_path
 from .models.layers import resize
 from .models.windows import window_starts
+from .precision import true_float32
 from .preprocessing import fitted_size, needs_antialiasing
 
 if TYPE_CHECKING:
@@ -30,20 +30,34 @@ MAX_WINDOWS = 64
 class _Graph(nn.Module):
     """All of prediction: the resize rule, the normalisation, the windows and the label values."""
 
-    def __init__(self, segmenter: "Segmenter"):
+    def __init__(self, segmenter: "Segmenter", size: tuple[int, int]):
         super().__init__()
         self.segmenter = segmenter
         self.network = segmenter.model.network
         self.values = nn.Buffer(torch.tensor(segmenter.model.classes.values, device=self.network.mean.device))
+        self.fitted = fitted_size(size, segmenter.model.preprocessing.size)
+        self.shrinks_by_area = needs_antialiasing(size[0], self.fitted[0])
+        if self.shrinks_by_area:
+            weights = (
+                _area_weights(old, new).to(self.values.device) for old, new in zip(size, self.fitted, strict=True)
+            )
+            self.column_weights, self.row_weights = map(nn.Buffer, weights)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        height, width = image.shape[2:]
-        columns, rows = fitted_size((width, height), self.segmenter.model.preprocessing.size)
-        if needs_antialiasing(width, columns):
-            image = F.avg_pool2d(image, width // columns)
-        bands = self.segmenter.logit_bands(resize(image, (rows, columns)))
-        logits = resize(torch.cat(list(bands), dim=2), (height, width))
+        if self.shrinks_by_area:
+            fitted = self.row_weights @ image @ self.column_weights.T
+        else:
+            fitted = resize(image, self.fitted[::-1])
+        bands = self.segmenter.logit_bands(fitted)
+        logits = resize(torch.cat(list(bands), dim=2), image.shape[2:])
         return logits, self.values[logits.argmax(1)]
+
+
+def _area_weights(old: int, new: int) -> Tensor:
+    """How much of each new pixel each old one covers, along one axis: OpenCV's area resizing as a matrix."""
+    edges, starts = torch.linspace(0, old, new + 1, dtype=torch.float64)[:, None], torch.arange(old)
+    overlap = torch.minimum(edges[1:], starts + 1) - torch.maximum(edges[:-1], starts)
+    return (overlap.clamp_min(0) * new / old).float()
 
 
 def default_size(segmenter: "Segmenter") -> tuple[int, int]:
@@ -58,7 +72,7 @@ def export_onnx(segmenter: "Segmenter", path: Path, size: tuple[int, int] | None
 
     width, height = size or default_size(segmenter)
     _check_size(segmenter, width, height)
-    graph = _Graph(segmenter).eval()
+    graph = _Graph(segmenter, (width, height)).eval()
     coarse = torch.rand(1, 3, 8, 8, generator=torch.Generator().manual_seed(0))
     image = resize(255 * coarse, (height, width)).to(graph.values.device)
     program = _convert(graph, image)
@@ -72,7 +86,7 @@ def export_onnx(segmenter: "Segmenter", path: Path, size: tuple[int, int] | None
         scratch.write_bytes(program.model_proto.SerializeToString())
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         (logits,) = session.run(["logits"], {"image": image.cpu().numpy()})
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with true_float32():
             expected = graph(image)[0].cpu().numpy()
         error = float(np.abs(logits - expected).max())
         if not error <= TOLERANCE * max(np.abs(expected).max(), 1):
@@ -93,7 +107,8 @@ def _check_size(segmenter: "Segmenter", width: int, height: int) -> None:
 
 
 def _convert(graph: _Graph, image: Tensor) -> "torch.onnx.ONNXProgram":
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(

@@ -36,7 +36,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise UserError(f"There is no file {path}.") from None
     except (OSError, SyntaxError, ValueError, cv2.error) as error:
         reason = (
-            "it is not a PNG, JPEG, TIFF, BMP or WebP image"
+            "it is not a PNG, JPEG, BMP or WebP image, or a TIFF of 8 or 16 bits or 32-bit grey"
             if isinstance(error, UnidentifiedImageError)
             else first_line(error)
         )

@@ -12,6 +12,12 @@ def no_autocast(device: torch.device) -> AbstractContextManager[object]:
     return nullcontext()
 
 
+def true_float32() -> AbstractContextManager[object]:
+    """On recent GPUs, PyTorch otherwise rounds the inputs of float32 convolutions to 10 bits."""
+    flags: AbstractContextManager[object] = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    return flags
+
+
 def widen(tensor: Tensor) -> Tensor:
     """The tensor in at least float32."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

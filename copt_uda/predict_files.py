@@ -15,6 +15,9 @@ from .masks import mask_image, overlay
 from .progress import track
 from .segmenter import Segmenter
 
+JPEG_SIDE = 65_500
+"""The most that an overlay can have."""
+
 
 class Job(NamedTuple):
     image: Path
@@ -41,7 +44,8 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool) -> list[Job
         jobs.append(Job(image, out / f"{stem}.png", out / f"{stem}_overlay.jpg"))
 
     existing = [path for job in jobs for path in job[1:] if path.exists()]
-    if clashes := [path for path in existing if path.resolve() in images]:
+    real = {path.resolve() for path in images}
+    if clashes := [path for path in existing if path.resolve() in real]:
         raise UserError(f"The results would replace the input {listing(clashes, 3)}. Choose another --out.")
     if existing and not overwrite:
         raise UserError(f"{out} already holds {listing(existing, 3)}. Choose another --out, or pass --overwrite.")
@@ -51,31 +55,40 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool) -> list[Job
 
 
 def _named_images(inputs: Sequence[Path], out: Path) -> Iterator[tuple[Path, tuple[Path, str]]]:
-    """Each image by its real path, with the stem of its outputs. Sub-folders are kept."""
+    """Each image by its place, with the stem of its outputs. Sub-folders are kept."""
     results = out.resolve()
     for given in inputs:
         if not given.is_dir():
-            yield given.resolve(), (given, given.stem)
+            yield given.parent.resolve() / given.name, (given, given.stem)
             continue
         folder = given.resolve()
         for name in find_images(given):
-            if not (folder in results.parents and results in (folder / name).parents):  # earlier results
-                yield (folder / name).resolve(), (given / name, without_suffix(name))
+            path = folder / name
+            if not (results in path.parents and _is_result(path)):
+                yield path, (given / name, without_suffix(name))
+
+
+def _is_result(path: Path) -> bool:
+    """Whether this is one of a mask and its overlay."""
+    stem = path.stem.removesuffix("_overlay") if path.suffix == ".jpg" else path.stem
+    pair = path.with_name(f"{stem}.png"), path.with_name(f"{stem}_overlay.jpg")
+    return path in pair and all(file.exists() for file in pair)
 
 
 def predict_files(segmenter: Segmenter, jobs: Sequence[Job]) -> int:
-    """Do every job, reporting the images that cannot be read. Returns how many those were."""
+    """Do every job, reporting the images that cannot be done. Returns how many those were."""
     classes, failed = segmenter.model.classes, 0
     for job in track(jobs, "Predicting", len(jobs)):
         try:
             image = segmenter.read(job.image)
+            if max(image.shape) > JPEG_SIDE:
+                raise UserError(f"{job.image} has a side of more than {JPEG_SIDE:,} pixels. Cut it into tiles.")
         except UserError as error:
             print(f"Skipped: {error}", file=sys.stderr)
             failed += 1
             continue
         rows = segmenter.predict_rows(image)
-        with atomic_path(job.mask) as scratch:
-            mask_image(rows, classes).save(scratch, "PNG")
-        with atomic_path(job.overlay) as scratch:
-            Image.fromarray(overlay(image, rows, classes)).save(scratch, "JPEG", quality=90)
+        with atomic_path(job.mask) as mask, atomic_path(job.overlay) as blend:
+            mask_image(rows, classes).save(mask, "PNG")
+            Image.fromarray(overlay(image, rows, classes)).save(blend, "JPEG", quality=90)
     return failed

@@ -1,5 +1,6 @@
 """How an image reaches a network. A model file stores this, so prediction equals validation."""
 
+import re
 from typing import Annotated
 
 import cv2
@@ -20,6 +21,12 @@ class Preprocessing(Schema):
     window: int | None = Field(ge=2)
     """The side of the sliding windows. None predicts on the whole image at once."""
     range: Range | None = None
+
+
+def parse_size(typed: str) -> tuple[int, int] | None:
+    """A width and a height typed as `2048x1024`."""
+    sides = re.fullmatch(r"(\d{1,9})\s*[x×,]\s*(\d{1,9})", typed.strip().lower())
+    return (int(sides[1]), int(sides[2])) if sides else None
 
 
 def fitted_size(size: tuple[int, int], limit: tuple[int, int] | None) -> tuple[int, int]:

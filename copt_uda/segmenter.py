@@ -17,6 +17,7 @@ from .masks import to_values
 from .model_file import Model, load_model
 from .models.layers import resize
 from .models.windows import sliding_bands
+from .precision import true_float32
 from .preprocessing import fitted_size, resize_image
 
 ImageLike = str | Path | Image.Image | NDArray[Any]
@@ -70,11 +71,12 @@ class Segmenter:
         """Each pixel's class as its position in the class set, at `size` (width, height) or the image's."""
         width, height = size or image.shape[1::-1]
         images = self.network_input(image)
-        bands = self.logit_bands(images)
-        if images.shape[2:] == (height, width):
-            rows = torch.cat([band[0].max(0).indices.byte() for band in bands])
-        else:
-            rows = _best_class(torch.cat(list(bands), dim=2), (height, width))
+        with true_float32():
+            bands = self.logit_bands(images)
+            if images.shape[2:] == (height, width):
+                rows = torch.cat([band[0].max(0).indices.byte() for band in bands])
+            else:
+                rows = _best_class(torch.cat(list(bands), dim=2), (height, width))
         return rows.cpu().numpy()
 
     def network_input(self, image: Pixels) -> Tensor:

@@ -17,7 +17,6 @@ PRECISIONS = [
     pytest.param("cpu", torch.float32, id="float32"),
     *([pytest.param("cuda", torch.float32, id="cuda")] if torch.cuda.is_available() else []),
 ]
-torch.backends.cudnn.allow_tf32 = False
 
 
 @cache

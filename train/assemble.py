@@ -1,6 +1,8 @@
 """Building the networks and the step that a config describes."""
 
+import inspect
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,12 +69,21 @@ def tune(step: AdaptationStep) -> None:
     if runtime.cuda_graph:
         step.gradients = Graphed(step.compute_gradients)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
-        step.trained = DistributedDataParallel(step.student, broadcast_buffers=False)
+        # Batch norm stays within each process. PyTorch 2.14 has renamed the option for that.
+        renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+        options: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+        step.trained = DistributedDataParallel(step.student, **options)
 
 
 def _check_crop(student: Network, config: Config) -> None:
     """The labels line up with the last feature map only if its cells cover the crop exactly."""
     stride, scale, crop = student.encoder.strides[-1], config.model.input_scale, config.data.crop
+    fixed = student.encoder.fixed_side
+    if fixed and (crop != fixed or config.model.hrda or not config.data.sliding):
+        raise UserError(
+            f"{config.model.encoder} takes only {fixed}×{fixed} images. "
+            f"Set data.crop={fixed}, data.sliding=true and model.hrda=false."
+        )
     fitting = [side for side in range(32, 8193) if abs(side * scale / stride - round(side * scale / stride)) < 1e-3]
     if crop not in fitting:
         closest = sorted(sorted(fitting, key=lambda side: abs(side - crop))[:2])

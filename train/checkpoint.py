@@ -60,7 +60,7 @@ def describe_inputs(config: Config, data: Data, text: Tensor | None, processes: 
         "processes": processes,
         "classes": list(data.classes.names),
         "label_values": [sorted(coding.rows.items()) for coding in codings.values()] if config.data.file else [],
-        "files": {role: [sample.name for sample in found.split.samples] for role, found in splits.items() if found},
+        "files": {role: found.split.file_sizes() for role, found in splits.items() if found},
         "text": text,
     }
 
@@ -75,8 +75,11 @@ def refuse_changes(then: dict[str, Any], now: dict[str, Any], folder: Path) -> N
     if then["label_values"] != now["label_values"]:
         changes.append("the data file maps label values to other classes")
     for role in sorted(then["files"].keys() & now["files"].keys()):
-        old, new = set(then["files"][role]), set(now["files"][role])
-        for verb, names in (("added", new - old), ("gone", old - new)):
+        old, new = then["files"][role], now["files"][role]
+        # A few changed files have been repaired. If most have changed, this is other data under the same names.
+        changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
+        replaced = changed if len(changed) > max(len(old) / 2, 1) else set()
+        for verb, names in (("added", new.keys() - old), ("gone", old.keys() - new), ("replaced", replaced)):
             changes += [f"{role} images {verb}: {listing(sorted(names), 5)}"] if names else []
     if then["text"] is not None and now["text"] is not None and not then["text"].equal(now["text"]):
         changes.append(f"embeddings: {now['config']['embeddings']} does not hold those that the run began with")

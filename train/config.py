@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from copt_uda.data_file import Texts
-from copt_uda.preprocessing import Size
+from copt_uda.preprocessing import Size, parse_size
 from copt_uda.schema import Schema
 
 FORMAT_VERSION = 1
@@ -20,9 +20,7 @@ def _word(typed: Any) -> Any:
 
 
 def _size(typed: Any) -> Any:
-    """Sizes may be typed as `2048x1024` too."""
-    sides = re.fullmatch(r"(\d+)\s*[x×,]\s*(\d+)", typed.strip().lower()) if isinstance(typed, str) else None
-    return sides.groups() if sides else _word(typed)
+    return (parse_size(typed) if isinstance(typed, str) else None) or _word(typed)
 
 
 Word = BeforeValidator(_word)
@@ -148,6 +146,8 @@ class Config(Schema):
     colour: ColourConfig = ColourConfig()
     copt: CoPTConfig = CoPTConfig()
     runtime: RuntimeConfig = RuntimeConfig()
+    derived: list[str] = []
+    """The keys whose values `rules.py` worked out."""
 
     @field_validator("steps", mode="before")
     @classmethod
@@ -176,12 +176,16 @@ class Config(Schema):
     def uses_copt(self) -> bool:
         return self.method == "copt" and self.copt.weight > 0
 
-    def result_settings(self) -> dict[str, Any]:
-        """The settings that shape the trained model, by dotted key."""
+    def flat(self) -> dict[str, Any]:
+        """Every setting, by dotted key."""
         flat: dict[str, Any] = {}
         for key, value in self.model_dump(mode="json").items():
             flat |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
-        return {key: value for key, value in flat.items() if key not in _INCIDENTAL}
+        return flat
+
+    def result_settings(self) -> dict[str, Any]:
+        """The settings that shape the trained model."""
+        return {key: value for key, value in self.flat().items() if key not in _INCIDENTAL}
 
 
 # These leave the model as it is, or say where inputs lie whose contents are compared instead.
@@ -191,6 +195,7 @@ _INCIDENTAL = {
     "checkpoint_every",
     "validate_every",
     "report",
+    "derived",
     "embeddings",
     "data.root",
     "data.file",

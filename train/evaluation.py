@@ -31,10 +31,13 @@ class Evaluation:
         self.location = location
         model = load_model(location)
         self.run = RunFolder(location.parent if location.name == MODEL_NAME else location)
-        self.run_config = self.run.config if not model.published and self.run.config.is_file() else None
+        self.run_config = self.run.config if not model.published and self.run.has_config() else None
         self.config = self._config(model, preset, data, settings)
         if model.published or _GEOMETRY & settings.keys():
             _take_geometry(model, self.config)
+        self.catalogue = Catalogue(self.config.data)
+        stated = self.config.data.target_range if "data.target_range" in settings else self.catalogue.range
+        model.preprocessing = model.preprocessing.model_copy(update={"range": stated or model.preprocessing.range})
         if self.run_config and not self.run.metrics.exists():
             notice(f"{self.run.path} has not finished. This is the model of its last checkpoint.")
         self.processes = Processes(pick_device(device))
@@ -54,7 +57,7 @@ class Evaluation:
         return make_config(preset, file=None if preset else self.run_config, data=data, settings=settings)
 
     def val_split(self) -> Split:
-        found = survey_role(Catalogue(self.config.data), "val")
+        found = survey_role(self.catalogue, "val")
         if found is None:
             raise UserError("The data has no validation set. Add a `val` entry with images and labels to its file.")
         refuse_problems([found])

@@ -7,13 +7,16 @@ from torch.utils.tensorboard import SummaryWriter
 
 from .history import History
 
+_SUFFIX = ".copt"
+"""Tells our event files from any others in the folder."""
+
 
 class Events:
     def __init__(self, folder: Path, history: History):
         """Start again from `history`, so that steps after the checkpoint are not shown twice."""
-        for earlier in folder.glob("events.out.tfevents.*"):
+        for earlier in folder.glob(f"events.out.tfevents.*{_SUFFIX}"):
             earlier.unlink()
-        self.writer = SummaryWriter(str(folder), flush_secs=10)
+        self.writer = SummaryWriter(str(folder), flush_secs=10, filename_suffix=_SUFFIX)
         for row in history.rows:
             self.add_row(row)
         for validation in history.validations:

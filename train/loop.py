@@ -50,6 +50,8 @@ class Loop:
         self.done = self.saved = self.timed_from = checkpoint["step"]
         self.history = History(**checkpoint["history"])
         self.meter.load_state_dict(checkpoint["meter"])
+        # The run may have died between writing the checkpoint and the model.
+        self.processes.on_main(lambda: save_model(self.model, self.folder.model))
 
     def run(self) -> None:
         config = self.config
@@ -101,7 +103,9 @@ class Loop:
         student = self.step.student.eval()
         self.processes.take_from_main(student.buffers())
         try:
-            scores = evaluate(Segmenter(self.model), self.data.val.split, self.processes)
+            # Compiled blocks would compile again for each size of image.
+            with torch.compiler.set_stance("force_eager") if self.config.runtime.compile else nullcontext():
+                scores = evaluate(Segmenter(self.model), self.data.val.split, self.processes)
         except UserError as error:
             self._stop(str(error))
         student.train()
@@ -154,8 +158,8 @@ class Loop:
         }
 
         def write() -> None:
-            save_model(self.model, self.folder.model)
             save_checkpoint(self.folder.checkpoint, self.step, progress)
+            save_model(self.model, self.folder.model)
 
         self.processes.on_main(write)
         self.saved = self.done
@@ -163,5 +167,6 @@ class Loop:
     def _stop(self, reason: str) -> NoReturn:
         if self.saved < self.done:
             self._save()
-        command = f"copt-train --resume --out {quote(str(self.folder.path))}"
+        program = "copt-train" if self.processes.count == 1 else "torchrun … -m copt_uda.train"
+        command = f"{program} --resume --out {quote(str(self.folder.path))}"
         raise UserError(f"{reason}\nThe run is saved at step {self.done}. Continue it with: {command}")

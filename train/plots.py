@@ -42,7 +42,8 @@ def hex_colours(classes: ClassSet) -> list[str]:
 
 
 def short(names: Sequence[str]) -> list[str]:
-    return [name if len(name) <= 28 else f"{name[:27]}…" for name in names]
+    """Names that fit beside an axis, without the undecodable bytes that a file name may have."""
+    return [(name if len(name) <= 28 else f"{name[:27]}…").encode(errors="replace").decode() for name in names]
 
 
 def class_legend(figure: Figure, classes: ClassSet) -> None:

@@ -55,6 +55,9 @@ def resolve(requested: Config, data: Data, device: torch.device, earlier: Config
     _fill(config.feature_distance, "classes", list(data.distance_classes))
     _resolve_data(config.data, data, earlier.data if earlier else None)
     _make_absolute(config)
+    asked = requested.flat()
+    filled = [key for key, value in config.flat().items() if asked[key] is None and value is not None]
+    config.derived = sorted({*config.derived, *filled})
     _check(config, data, device)
     return config
 
@@ -134,6 +137,8 @@ def _check(config: Config, data: Data, device: torch.device) -> None:
         raise UserError("masking.mode=source+target takes half a batch from each, so batch_size must be even.")
     if config.runtime.cuda_graph and (device.type != "cuda" or "WORLD_SIZE" in os.environ):
         raise UserError("runtime.cuda_graph needs one GPU, without torchrun. Set runtime.cuda_graph=false.")
+    if config.runtime.cuda_graph and config.runtime.activation_checkpointing:
+        raise UserError("runtime.cuda_graph and runtime.activation_checkpointing cannot be combined. Keep one.")
     for key in ("source_range", "target_range"):
         if (ends := getattr(config.data, key)) and ends[0] >= ends[1]:
             raise UserError(f"data.{key} is [black, white], with black the lower.")

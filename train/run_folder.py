@@ -18,6 +18,7 @@ from copt_uda.model_file import MODEL_NAME
 
 from .config import FORMAT_VERSION as CONFIG_VERSION
 from .config import Config
+from .settings import make_config
 
 METRICS_VERSION = 1
 RUNS = Path("runs")
@@ -55,6 +56,30 @@ class RunFolder:
         return any(
             file.exists() for file in (self.config, self.checkpoint, self.model, self.log, self.metrics, self.report)
         )
+
+    def has_config(self) -> bool:
+        """Whether `config.yaml` is one that a run wrote, and not somebody's own file of that name."""
+        return self.config.is_file() and b"\nderived:" in self.config.read_bytes()
+
+    def has_settings(self, config: Config) -> bool:
+        try:
+            saved = make_config(file=self.config).result_settings()
+        except UserError:
+            return False
+        return all(value in (None, saved[key]) for key, value in config.result_settings().items())
+
+    def check_usable(self, resume: bool) -> None:
+        """Refuse a folder in which training would replace something that it cannot make again."""
+        if not self.holds_run() or (resume and self.checkpoint.exists()):
+            return
+        resumable = self.checkpoint.exists() or (self.has_config() and not self.model.exists())
+        if not resumable or (resume and self.metrics.exists()):
+            raise UserError(
+                f"{self.path} already holds a run's files, or others of their names, and no last.pt to resume from. "
+                "Choose another --out."
+            )
+        if not resume:
+            raise UserError(f"{self.path} already holds a run. Continue it with --resume, or choose another --out.")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -110,9 +135,13 @@ def _cells(row: dict[str, float]) -> list[str]:
 
 
 def default_folder(config: Config, resume: bool) -> Path:
-    """`runs/<preset or data file>-<method>`, numbered if that is taken. To resume, the highest there is."""
+    """`runs/<preset or data file>-<method>`, numbered if that is taken.
+
+    To resume, the last of those with the settings of `config`, or failing that the last of all.
+    """
     name = f"{Path(config.data.file).stem if config.data.file else config.preset}-{config.method}"
     matches = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in RUNS.glob("*"))
-    highest = max((int(match[1] or 1) for match in matches if match), default=0)
-    number = highest if resume else highest + 1
-    return RUNS / (name if number <= 1 else f"{name}-{number}")
+    taken = {int(match[1] or 1): RUNS / match[0] for match in matches if match}
+    if resume and taken:
+        return taken[max(taken, key=lambda number: (RunFolder(taken[number]).has_settings(config), number))]
+    return RUNS / (f"{name}-{max(taken) + 1}" if taken else name)

@@ -23,6 +23,19 @@ _TIED_TO_DATA = {
     "feature_distance.classes",
     "rare_classes.min_pixels",
 }
+_TIED_TO_ENCODER = {"model.freeze_blocks", "model.input_scale"}
+_NAMED_DATA = {"data.root", "data.source", "data.target", "data.val"}
+_SIZES = ("data.size", "data.source_size")
+_FOLLOWERS = {
+    "steps": ("optimizer.warmup", "validate_every"),
+    "model.encoder": ("model.drop_path",),
+    "data.crop": ("masking.block", "rare_classes.crop_pixels", *_SIZES),
+    "data.size": _SIZES,
+    "data.file": _SIZES,
+    "data.source": ("feature_distance.classes",),
+    "runtime.device": ("runtime.precision",),
+}
+"""The values that `rules.py` works out from each setting."""
 _PATHS = ("embeddings", "init", "data.file", "data.root")
 
 
@@ -43,24 +56,47 @@ def make_config(
 
 
 def choose_config(
-    preset: str | None, file: str | Path | None, data: str | Path | None, overrides: Mapping[str, Any]
+    preset: str | None,
+    file: str | Path | None,
+    data: str | Path | None,
+    overrides: Mapping[str, Any],
+    *,
+    same_data: bool = False,
 ) -> tuple[Config, str]:
-    """The config, and why its preset was chosen."""
+    """The config, and why its preset was chosen. With `same_data`, `data` is that of `file`, perhaps moved."""
     from_file = _read_file(Path(file)) if file else {}
     typed = _data_setting(data) | _flatten({k: str(v) if isinstance(v, Path) else v for k, v in overrides.items()}, "")
     if preset is not None:
         typed["preset"] = preset
     name, reason = _choose_preset(from_file | typed, named=bool(file or data))
-    values = _read_preset(name)
-    for layer in (from_file, typed):
-        if layer.get("data.file") and _replaces_data(values, layer):
-            values = {key: value for key, value in values.items() if key not in _TIED_TO_DATA}
-        values |= layer
+    values = _overlay(_overlay(_read_preset(name), from_file, False), typed, same_data)
+    if values.get("data.file") and (ignored := sorted(typed.keys() & _NAMED_DATA)):
+        raise UserError(
+            f"The data is that of {values['data.file']}, so {ignored[0]} (or --data FOLDER) would have no effect. "
+            "Edit that file, pass another as --data, or name a --preset."
+        )
     for key in _PATHS:
         if isinstance(values.get(key), str):
             values[key] = str(Path(values[key]).expanduser())
     origin = f"The settings (with {file}) cannot be used" if file else "The settings cannot be used"
     return Config.parse(_nest(values | {"preset": name}), origin), reason
+
+
+def _overlay(values: Settings, layer: Settings, same_data: bool) -> Settings:
+    """`layer` over `values`, less those values that held only for the data, encoder or setting it replaces."""
+    changed = {key for key, value in layer.items() if str(value) != str(values.get(key))}
+    stale: set[str] = set()
+    if layer.get("data.file") and not same_data and _replaces_data(values, layer):
+        stale |= _TIED_TO_DATA
+    else:
+        changed.discard("data.file")
+    if "model.encoder" in changed:
+        stale |= _TIED_TO_ENCODER
+    derived = values.get("derived")
+    derived = derived if isinstance(derived, list) else []
+    stale |= {key for cause in changed for key in _FOLLOWERS.get(cause, ()) if key in derived}
+    kept = {key: value for key, value in values.items() if key not in stale}
+    return kept | {"derived": [key for key in derived if str(key) not in changed | stale]} | layer
 
 
 def parse_assignments(assignments: Sequence[str]) -> Settings:
@@ -104,10 +140,7 @@ def _choose_preset(given: Settings, named: bool) -> tuple[str, str]:
     for folder in ("data/gta", "data/cityscapes"):
         if Path(folder).exists():
             return "gta2cs", f"as {folder} exists"
-    return (
-        "demo",
-        "on generated scenes, as no preset or data was named and there is no data/gta or data/cityscapes",
-    )
+    return "demo", "on generated scenes, as no preset or data was named and there is no data/gta or data/cityscapes"
 
 
 def _read_file(path: Path) -> Settings:

@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from copt_uda.loss import CoPTLoss
 from copt_uda.models.encoder import Encoder
 from copt_uda.models.network import Network, Output
+from copt_uda.precision import true_float32
 
 from . import augment
 from .batch import Batch, Draws, Images
@@ -60,7 +61,8 @@ class AdaptationStep:
         set_rates(self.optimizer, rate_factor(step, self.config.steps, self.config.optimizer))
         if self.teacher:
             self.teacher.follow(step)
-        outcome = self.gradients(batch)
+        with true_float32():
+            outcome = self.gradients(batch)
         self.finite &= torch.stack(list(outcome.losses.values())).isfinite().all()
         self.optimizer.step()
         return outcome

@@ -1,6 +1,5 @@
 """`copt-export`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -23,17 +22,17 @@ def export(
     ] = None,
 ) -> None:
     """Write an ONNX model with the preprocessing and class names inside, checked against PyTorch."""
-    sides = re.fullmatch(r"(\d{1,9})\s*[x×,]\s*(\d{1,9})", size.strip().lower()) if size else None
+    from ..export import default_size
+    from ..preprocessing import parse_size
+    from ..segmenter import Segmenter
+
+    sides = parse_size(size or "")
     if size and not sides:
         raise UserError(f"--size is a width and a height, such as 1024x512, not {size!r}.")
     if out.exists():
         raise UserError(f"{out} already exists. Choose another --out, or remove it.")
-
-    from ..export import default_size
-    from ..segmenter import Segmenter
-
     segmenter = Segmenter.load(model, "cpu")
-    width, height = (int(sides[1]), int(sides[2])) if sides else default_size(segmenter)
+    width, height = sides or default_size(segmenter)
     error = segmenter.export(out, (width, height))
     print(f"Wrote {out} for {width}×{height} images. onnxruntime's logits are within {error:.1g} of PyTorch's.")
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .encoder import Encoder
-from .layers import add_branch, attend, resize, to_maps, to_pixels
+from .layers import Residual, attend, resize, to_maps, to_pixels
 
 VARIANTS = {"dinov2-small": (384, 12), "dinov2-base": (768, 12), "dinov2-large": (1024, 24)}
 """Width and depth."""
@@ -20,7 +20,7 @@ POSITION_GRID = 37
 class Block(nn.Module):
     def __init__(self, width: int, drop_rate: float):
         super().__init__()
-        self.drop_rate = drop_rate
+        self.add = Residual(drop_rate)
         self.scale1 = nn.Parameter(torch.ones(width))
         self.scale2 = nn.Parameter(torch.ones(width))
         self.norm1 = nn.LayerNorm(width, eps=1e-6)
@@ -33,9 +33,10 @@ class Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         queries, keys, values = self.qkv(self.norm1(tokens)).chunk(3, dim=-1)
         attended = self.proj(attend(queries, keys, values, tokens.shape[-1] // HEAD_WIDTH))
-        tokens = add_branch(tokens, self.scale1 * attended, self.drop_rate, self.training)
+        tokens = self.add(tokens, self.scale1 * attended)
         mixed = self.fc2(F.gelu(self.fc1(self.norm2(tokens))))
-        return add_branch(tokens, self.scale2 * mixed, self.drop_rate, self.training)
+        tokens = self.add(tokens, self.scale2 * mixed)
+        return tokens
 
 
 class DINOv2(Encoder):

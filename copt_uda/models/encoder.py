@@ -17,6 +17,8 @@ class Encoder(nn.Module, ABC):
     mean: tuple[float, ...] = IMAGENET_MEAN
     """The input normalisation, on the 0 to 255 scale."""
     std: tuple[float, ...] = IMAGENET_STD
+    fixed_side: int | None = None
+    """For an encoder that takes one size of square only, its side. Other images are resized to it."""
 
     @abstractmethod
     def forward(self, images: Tensor) -> list[Tensor]: ...

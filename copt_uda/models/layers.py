@@ -31,12 +31,20 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
     return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 
 
-def add_branch(trunk: Tensor, branch: Tensor, drop_rate: float, training: bool) -> Tensor:
+class Residual(nn.Module):
     """A residual sum with stochastic depth: in training each sample loses the branch at `drop_rate`."""
-    if not training or not drop_rate:
-        return trunk + branch
-    keep = trunk.new_empty(len(trunk), *[1] * (trunk.ndim - 1)).bernoulli_(1 - drop_rate)
-    return torch.addcmul(trunk, branch, keep.div_(1 - drop_rate))
+
+    def __init__(self, drop_rate: float):
+        super().__init__()
+        self.drops = drop_rate > 0
+        # As a tensor, so that blocks which differ only in their rate are compiled once.
+        self.keep = nn.Buffer(torch.tensor(1 - drop_rate), persistent=False)
+
+    def forward(self, trunk: Tensor, branch: Tensor) -> Tensor:
+        if not (self.training and self.drops):
+            return trunk + branch
+        kept = torch.rand(len(trunk), *[1] * (trunk.ndim - 1), device=trunk.device) < self.keep
+        return torch.addcmul(trunk, branch, kept / self.keep)
 
 
 class ConvNormReLU(nn.Module):

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .encoder import Encoder
-from .layers import add_branch, attend, to_maps, to_pixels
+from .layers import Residual, attend, to_maps, to_pixels
 
 _WIDE = (64, 128, 320, 512)
 VARIANTS = {
@@ -58,15 +58,16 @@ class MixFFN(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int, heads: int, reduction: int, drop_rate: float):
         super().__init__()
-        self.drop_rate = drop_rate
+        self.add = Residual(drop_rate)
         self.norm1 = nn.LayerNorm(width, eps=1e-6)
         self.attn = Attention(width, heads, reduction)
         self.norm2 = nn.LayerNorm(width, eps=1e-6)
         self.mlp = MixFFN(width)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        pixels = add_branch(pixels, self.attn(self.norm1(pixels)), self.drop_rate, self.training)
-        return add_branch(pixels, self.mlp(self.norm2(pixels)), self.drop_rate, self.training)
+        pixels = self.add(pixels, self.attn(self.norm1(pixels)))
+        pixels = self.add(pixels, self.mlp(self.norm2(pixels)))
+        return pixels
 
 
 class Stage(nn.Module):

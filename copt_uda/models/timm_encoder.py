@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..errors import UserError, first_line, nearest
 from .encoder import Encoder
-from .layers import to_maps
+from .layers import resize, to_maps
 
 _PYRAMID = "Choose one that is, such as resnet18.a1_in1k or convnext_tiny, or mit-b0 or dinov2-small."
 
@@ -46,10 +46,12 @@ class TimmEncoder(Encoder):
         self.strides = tuple(by_stride)
         self.mean = tuple(round(255 * value, 6) for value in self.body.pretrained_cfg["mean"])
         self.std = tuple(round(255 * value, 6) for value in self.body.pretrained_cfg["std"])
+        if self.body.pretrained_cfg.get("fixed_input_size"):
+            self.fixed_side = self.body.pretrained_cfg["input_size"][-1]
         self.gives_pixels = "NHWC" in str(getattr(self.body, "output_fmt", ""))
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        maps = self.body(images)
+        maps = self.body(resize(images, [self.fixed_side] * 2) if self.fixed_side else images)
         return [to_maps(pixels) for pixels in maps] if self.gives_pixels else list(maps)
 
     def units(self) -> list[nn.Module]:

@@ -165,6 +165,8 @@ def test_twelve_bit_scans_of_mixed_sizes_train_and_keep_their_range():
     ok(f"{TRAIN} --steps 3 --set data.size=native --out run")
     segmenter = Segmenter.load("run")
     assert 2000 < segmenter.model.preprocessing.range[1] < 4096 and segmenter.read("night/1.tif").max() > 240
+    Path("data.yaml").write_text(DATA_FILE + "range: [0, 65535]")
+    assert json.loads(ok("copt-eval run --json").out)["iou"] != metrics("run")["iou"]
     assert segmenter.predict("night/0.tif").shape == (24, 20) and metrics("run")["miou"] > 0
 
 
@@ -192,6 +194,7 @@ def test_the_data_file_as_people_type_it(text):
         (DATA_FILE + "ignore: [7]", "both classes and ignore"),
         (DATA_FILE.replace(", labels: day/masks", ""), "gives source no labels"),
         (DATA_FILE.replace("night", "nihgt"), "nihgt does not exist"),
+        (DATA_FILE.replace("night", "val"), "val/masks/0.png looks like the mask"),
         ("classes:\n  #ff0000: road\n", "needs its quotes"),
         ("classes:\n\t0: road\n", "not tabs"),
         ("classes: [a, b]\nsource:\xa0{images: x, labels: y}\n", "no-break"),
@@ -199,7 +202,7 @@ def test_the_data_file_as_people_type_it(text):
         (f"classes: {[f'c{i}' for i in range(256)]}", "more than 255 classes"),
         ("#" * 1_000_001, "larger than the limit"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_wrong_data_file_names_its_fault(text, message):
     own_data()

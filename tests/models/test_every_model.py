@@ -67,8 +67,10 @@ def test_trains_every_parameter_and_checkpointing_changes_nothing(architecture):
 
 @pytest.mark.parametrize(("name", "window"), [("hrda", None), ("resnet", 48), ("dinov2", None)])
 def test_exports_what_it_predicts(name, window):
-    size = (61, 45) if name == "hrda" else (75, 45)
-    random_model(classes=class_set((0, 1, 7)), size=size if name != "hrda" else (64, 48), window=window, **MODELS[name])
+    size, fitted = {"hrda": ((61, 45), (64, 48)), "resnet": ((190, 113), (75, 45)), "dinov2": ((75, 45), (75, 45))}[
+        name
+    ]
+    random_model(classes=class_set((0, 1, 7)), size=fitted, window=window, **MODELS[name])
     ok(f"copt-export model.safetensors --out net.onnx --size {size[0]}x{size[1]}")
     session, image = onnxruntime.InferenceSession("net.onnx"), scene(0, size)[0]
     (mask,) = session.run(["mask"], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
@@ -78,6 +80,12 @@ def test_exports_what_it_predicts(name, window):
         "1": "car",
         "7": "person",
     }
+
+
+def test_an_encoder_of_one_size_predicts_at_any():
+    with torch.no_grad():
+        network = random_model(encoder="swin_tiny_patch4_window7_224").network
+        assert network.predict(torch.randn(1, 3, 50, 224)).shape == (1, 19, 50, 224)
 
 
 @pytest.mark.parametrize("shape", [(2, 8, 5, 7), (1, 8, 23, 40), (1, 1024, 20, 32)])

@@ -10,6 +10,13 @@ from formulas import PRECISIONS, checkpoint, golden, image, image_bytes, weight
 from copt_uda.models.architecture import Architecture
 from copt_uda.models.published import import_student
 from copt_uda.models.windows import sliding_bands
+from copt_uda.precision import true_float32
+
+
+@pytest.fixture(autouse=True)
+def _as_in_prediction():
+    with true_float32():
+        yield
 
 
 @lru_cache(maxsize=1)

@@ -4,21 +4,20 @@ import json
 from pathlib import Path
 
 from commands import GOLDEN, ok
+from copt_uda.train.data.labels import Coding
 from safetensors.torch import load_file
 from samples import CAMVID, artifact, metrics, model_bytes, needs_camvid
 
 from copt_uda import classes
 from copt_uda.embeddings import Embeddings, save_embeddings
-from copt_uda.train.data.labels import Coding
 
 
 def test_copt_beats_source_only_on_the_demos_target_scenes():
     clip = load_file(GOLDEN / "text-clip.safetensors")["synthetic+real"]
     save_embeddings(Embeddings(clip, classes.CITYSCAPES.names), Path("clip.pt"))
+    command = "copt-train --preset demo --embeddings clip.pt --steps 150 --set report=false"
     for method in ("source-only", "copt"):
-        ok(
-            f"copt-train --preset demo --embeddings clip.pt --method {method} --steps 150 --set report=false --out {method}"
-        )
+        ok(f"{command} --method {method} --out {method}")
     assert metrics("copt")["miou"] > max(metrics("source-only")["miou"] + 5, 40)
 
 
@@ -39,7 +38,7 @@ def test_camvid_trains_the_same_from_a_data_file_and_never_opens_target_labels(m
     Path("camvid.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
     for name, data in {"preset": CAMVID, "file": "camvid.yaml"}.items():
         ok(
-            f"copt-train --preset camvid-day2dusk --embeddings text.pt --steps 3 --set report=false --out {name} --data",
+            f"copt-train --preset camvid-day2dusk --embeddings text.pt --steps 3 --out {name} --data",
             data,
         )
     assert model_bytes("preset") == model_bytes("file") and metrics("preset")["iou"] == metrics("file")["iou"]

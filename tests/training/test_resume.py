@@ -116,6 +116,19 @@ def test_changes_to_the_result_are_refused_and_shown(stopped):
     assert before == (Path("run/last.pt").read_bytes(), Path("run/config.yaml").read_bytes())
 
 
+def test_moved_inputs_resume_but_other_images_of_the_same_names_do_not(stopped):
+    command = f"{RUN} --set data.margins=[2,2,2,2]"
+    stopped(command, 2)
+    stopped(f"{command} --seed 1", 1)
+    stopped(f"{command} --resume", 4)
+    for i in range(3):
+        save(f"fog/{i}.png", scene(i)[0] // 8)
+    Path("fog.yaml").write_text(DATA_FILE.replace("night", "fog"))
+    assert "target images replaced" in refused("copt-train --resume --out runs/data-copt --data fog.yaml")
+    Path("text.pt").unlink()
+    ok("copt-train --resume --out runs/data-copt --data", Path("data.yaml").rename("moved.yaml"))
+
+
 def test_a_damaged_or_newer_checkpoint_is_refused(stopped):
     stopped(f"{RUN} --out run", 1)
     torch.save(torch.load("run/last.pt", weights_only=True) | {"format_version": 99}, "run/last.pt")

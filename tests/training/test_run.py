@@ -20,6 +20,7 @@ from downloads import build
 from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from copt_uda import UserError
 from copt_uda.embeddings import Embeddings, save_embeddings
 from copt_uda.model_file import load_model
 
@@ -111,6 +112,9 @@ def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
         ("--set model.freeze_blocks=9", "has 8 blocks"),
         ("--set masking.mode=source+target --set batch_size=3", "must be even"),
         ("--set feature_distance.classes=[bus]", "names bus"),
+        ("--set model.encoder=swin_tiny_patch4_window7_224", "data.crop=224"),
+        ("--set data.val=null", "would have no effect"),
+        ("--set runtime.device=mps", "not a device"),
         ("--set runtime.device=cuda:99", "no cuda:99"),
     ],
 )
@@ -139,6 +143,38 @@ def test_a_folder_that_holds_a_run_is_left_alone():
     assert "already holds a run" in refused(f"{TRAIN} --steps 2 --out run")
     assert "already finished" in ok("copt-train --resume --out run").out
     assert files_below("run") == before
+
+
+def test_other_files_in_the_folder_are_left_alone():
+    Path("logs").mkdir()
+    Path("logs/events.out.tfevents.1.other").write_text("theirs")
+    ok(f"{TRAIN} --steps 1 --out logs")
+    assert Path("logs/events.out.tfevents.1.other").exists()
+
+    for name in ("last.pt", "metrics.json"):
+        Path("logs", name).unlink()
+    Path("mine").mkdir()
+    Path("mine/config.yaml").write_text("steps: 1  # my notes")
+    before = files_below(".")
+    for folder in ("logs", "mine"):
+        assert "no last.pt" in refused(f"{TRAIN} --steps 1 --resume --out {folder}")
+    assert files_below(".") | {Path("mine/.lock"): b""} == before | {Path("mine/.lock"): b""}
+
+
+def test_worked_out_values_follow_what_is_changed():
+    ok(f"{TRAIN} --steps 1 --set rare_classes.crop_pixels=7 --out run")
+    assert make_config(file="run/config.yaml").masking.block == 2
+    config = make_config(file="run/config.yaml", steps=400, settings={"data.crop": 128})
+    assert (config.masking.block, config.optimizer.warmup, config.data.size) == (None, None, None)
+    assert config.rare_classes.crop_pixels == 7
+    assert make_config(data="data.yaml", settings={"model.encoder": "mit-b0"}).model.freeze_blocks == 0
+
+
+def test_a_config_edited_in_python_is_checked():
+    config = make_config(data="data.yaml")
+    config.teacher.threshold = 96.8
+    with pytest.raises(UserError, match=r"teacher\.threshold"):
+        train(config)
 
 
 def test_weights_that_cannot_be_fetched_stop_the_run():

@@ -68,6 +68,15 @@ def test_one_broken_image_does_not_stop_the_rest():
     assert sorted(path.name for path in Path("out").iterdir()) == ["b.png", "b_overlay.jpg"]
 
 
+def test_links_to_one_file_and_photos_in_the_results_folder_are_inputs():
+    random_model()
+    save("in/a.png", IMAGE)
+    save("in/out/a.png", IMAGE)
+    Path("in/b.png").symlink_to("a.png")
+    assert "3 of 3" in ok("copt-predict model.safetensors in").out
+    assert "would replace the input" in refused("copt-predict model.safetensors in --out in/out --overwrite")
+
+
 def test_nothing_is_overwritten():
     random_model()
     for i, name in enumerate(("one/x.png", "one/x.jpg", "one/x-2.png", "two/X.png")):

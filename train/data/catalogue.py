@@ -27,7 +27,7 @@ _CAMVID_CODING = Coding({row: row for row in range(11)} | {11: IGNORE}, "Use the
 _DEMO_CODING = Coding({row: row for row in range(len(demo.CLASSES))}, "Delete its folder to draw the scenes again.")
 NAMES = [*benchmarks.SPLITS, *_CAMVID, *(f"demo/{part}" for part in demo.PARTS)]
 
-_OBJECTS = {
+OBJECTS = {
     "cityscapes": [*CITYSCAPES.names[6:8], *CITYSCAPES.names[11:]],
     "camvid": ["traffic sign", "car", "pedestrian", "bicyclist"],
 }
@@ -72,7 +72,7 @@ class Catalogue:
     def distance_classes(self, source: Split) -> list[str]:
         if self.file:
             return self.file.feature_distance
-        return [name for name in _OBJECTS[self.classes_argument] if name in source.classes.names]
+        return [name for name in OBJECTS[self.classes_argument] if name in source.classes.names]
 
     def split(self, role: Role) -> Split | None:
         """None if the data has no such split. The target's labels are never looked for."""

@@ -1,5 +1,6 @@
 """Folders of images and masks that pair by stem: a user's own data, CamVid and the demo."""
 
+import re
 from collections import Counter
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +11,8 @@ from copt_uda.folders import file_name, find_images, without_suffix
 
 from .labels import Coding
 from .split import Sample, Split
+
+_MASK_FOLDER = re.compile(r"(?:^|/|_)(?:masks?|labels?|annot\w*|anns?|gt|seg)/", re.IGNORECASE)
 
 
 def coding_of(description: DataFile, path: Path) -> Coding:
@@ -29,6 +32,11 @@ def paired_split(name: str, base: Path, folders: Folders, classes: ClassSet, cod
     images = _chosen(image_folder, folders, but=label_folder)
     if coding is None or label_folder is None:
         split.samples = [Sample(relative, f"{image_folder}/{relative}") for relative in images]
+        if mask := _mask_among(images):
+            split.problems.append(
+                f"{image_folder / mask} looks like the mask of another image in {image_folder}, and would be trained "
+                "on as an image. Name the sub-folder that holds only images."
+            )
         return split
 
     image_of = _by_stem(images, image_folder, split.problems)
@@ -52,6 +60,13 @@ def paired_split(name: str, base: Path, folders: Folders, classes: ClassSet, cod
             f"{label_folder / label} has no image with its stem in {image_folder}. Add one, or remove the mask."
         )
     return split
+
+
+def _mask_among(images: list[str]) -> str | None:
+    """A file in a sub-folder named like one of masks, whose stem also occurs outside such folders."""
+    suspects = {relative for relative in images if _MASK_FOLDER.search(relative)}
+    stems = {without_suffix(file_name(relative)) for relative in images if relative not in suspects}
+    return min((relative for relative in suspects if without_suffix(file_name(relative)) in stems), default=None)
 
 
 def _folder(base: Path, typed: str) -> Path:

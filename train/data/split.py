@@ -38,9 +38,13 @@ class Split:
     def labelled(self) -> bool:
         return bool(self.samples) and self.samples[0].label is not None
 
+    def file_sizes(self) -> dict[str, int]:
+        """Each image's size on disk, which tells apart sets that share names, such as one scene in two weathers."""
+        return {sample.name: Path(sample.image).stat().st_size for sample in self.samples}
+
     def description(self) -> dict[str, Any]:
-        """For `metrics.json`. The fingerprint tells sets apart by their file names and label file sizes."""
-        files = [(sample.name, sample.label and Path(sample.label).stat().st_size) for sample in self.samples]
+        """For `metrics.json`."""
+        files = self.file_sizes(), [Path(sample.label).stat().st_size for sample in self.samples if sample.label]
         return {
             "name": self.name,
             "images": len(self.samples),
