@@ -1,7 +1,7 @@
 # CamVid's day frames to its dusk frames with DINOv2, sized for a CPU.
 steps: 1000
 checkpoint_every: 250
-validate_every: 500
+validate_every: 1000
 model: {encoder: dinov2-small, head_width: 64, freeze_blocks: 8}
 data:
   source: camvid/day

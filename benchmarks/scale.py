@@ -1,0 +1,114 @@
+"""Time and peak memory of the real commands on large inputs: python benchmarks/scale.py [listing|hrda|large|many]
+
+listing: start-up on a GTA-sized listing with its statistics cached, and on one ten times that size.
+hrda:    HRDA MiT-B5 predicting one 2048×1024 image.
+large:   a model with the architecture and geometry of `camvid-day2dusk` predicting an 8000×8000 image.
+many:    that model predicting 20 and 400 frames.
+"""
+
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+BIN = Path(sys.executable).parent
+WRITE_MODEL = """
+import sys
+from pathlib import Path
+from copt_uda.classes import CAMVID, CITYSCAPES
+from copt_uda.model_file import Model, save_model
+from copt_uda.train.rules import architecture_of, preprocessing_of
+from copt_uda.train.settings import make_config
+
+config = make_config(sys.argv[1])
+classes, architecture = CAMVID if "camvid" in sys.argv[1] else CITYSCAPES, architecture_of(config)
+model = Model(architecture.build(len(classes)), architecture, classes, preprocessing_of(config.data))
+save_model(model, Path("model.safetensors"))
+"""
+
+
+def measure(title: str, command: str, until: str | None = None) -> None:
+    """Run a command to its end, or stop it at the first line that starts with `until`."""
+    name, *arguments = command.split()
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [BIN / name, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        assert process.stdout
+        output = ""
+        for line in process.stdout:
+            output += line
+            if until and line.startswith(until):
+                process.kill()
+                break
+        seconds = time.perf_counter() - start
+        usage = os.wait4(process.pid, 0)[2]
+    if (until or "Wrote") not in output:
+        sys.exit(output)
+    print(f"{title:<46}{seconds:7.1f} s {usage.ru_maxrss * 1024 / 1e9:6.2f} GB", flush=True)
+
+
+def random_model(preset: str) -> None:
+    """In a process of its own, as a child's peak memory starts from its parent's."""
+    subprocess.run([sys.executable, "-c", WRITE_MODEL, preset], check=True)
+
+
+def picture(width: int, height: int) -> Image.Image:
+    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)).resize((width, height))
+
+
+def listing() -> None:
+    image, label = io.BytesIO(), io.BytesIO()
+    picture(8, 8).save(image, "PNG")
+    Image.fromarray(np.full((8, 8), 7, np.uint8)).save(label, "PNG")
+    settings = "--set model.encoder=mit-b0 --set model.weights=random --set data.val=null --set data.target=null"
+    for count in (24_966, 249_660):
+        for folder, content in (("images", image), ("labels", label)):
+            Path("data/gta", folder).mkdir(parents=True, exist_ok=True)
+            for number in range(count):
+                if not (path := Path("data/gta", folder, f"{number:06}.png")).exists():
+                    path.write_bytes(content.getvalue())
+        for state in ("filling the cache", "cached"):
+            measure(f"start-up, {count:,} pairs, {state}", f"copt-train --method source-only {settings}", "Images:")
+
+
+def hrda() -> None:
+    random_model("gta2cs")
+    picture(2048, 1024).save("frame.png")
+    measure("HRDA MiT-B5, 2048×1024", "copt-predict model.safetensors frame.png --device cpu")
+
+
+def large() -> None:
+    random_model("camvid-day2dusk")
+    picture(8000, 8000).save("large.jpg")
+    measure("ResNet-18, 8000×8000", "copt-predict model.safetensors large.jpg --device cpu")
+
+
+def many() -> None:
+    random_model("camvid-day2dusk")
+    for count in (20, 400):
+        Path(str(count)).mkdir()
+        for number in range(count):
+            picture(480, 360).save(f"{count}/{number}.jpg")
+        measure(f"ResNet-18, {count} frames", f"copt-predict model.safetensors {count} --out out{count} --device cpu")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (listing, hrda, large, many)}
+    for name in sys.argv[1:] or parts:
+        if name not in parts:
+            sys.exit(__doc__)
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+            os.environ["COPT_CACHE"] = f"{scratch}/cache"
+            parts[name]()
+
+
+if __name__ == "__main__":
+    main()
