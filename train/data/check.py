@@ -100,13 +100,11 @@ def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path)
                 axes.imshow(picture, interpolation="nearest")
                 axes.set(xticks=[], yticks=[], title=name, ylabel="" if column else title, frame_on=False)
         bars = right.subplots()
-        bars.barh(
-            range(len(classes)),
-            100 * pixels / max(pixels.sum(), 1),
-            color=hex_colours(classes),
-            log=pixels.any(),
-        )
-        bars.set(xlabel="% of the labelled source pixels (ignored ones are black)", ylim=(len(classes) - 0.5, -0.5))
+        drawn = bars.barh(range(len(classes)), 100 * pixels / max(pixels.sum(), 1), color=hex_colours(classes))
+        bars.margins(x=0.2)
+        bars.set(xlabel="% of the labelled source pixels", ylim=(len(classes) - 0.5, -0.5))
+        left.supxlabel("Ignored pixels are black.", fontsize=9)
         if len(classes) <= MOST_NAMES:
             bars.set_yticks(range(len(classes)), short(classes.names))
+            bars.bar_label(drawn, fmt="%.2f", padding=3)
         save_png(figure, path)
