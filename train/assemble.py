@@ -1,6 +1,7 @@
 """Building the networks and the step that a config describes."""
 
 import inspect
+import warnings
 from copy import deepcopy
 from typing import Any
 
@@ -72,6 +73,8 @@ def tune(step: AdaptationStep) -> None:
         # Batch norm stays within each process. PyTorch 2.14 has renamed the option for that.
         renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
         options: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+        # Depthwise gradients differ from their weights only in the stride of an axis of length 1.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
         step.trained = DistributedDataParallel(step.student, **options)
 
 

@@ -1,6 +1,7 @@
 """Working as one of the processes that `torchrun` starts. Alone, all of this does nothing."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,3 +80,5 @@ def join_processes(device_name: str) -> Iterator[Processes]:
         yield Processes(device, dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()
+        # gloo's threads need the interpreter to free their last tensors, and abort if it is already shutting down.
+        time.sleep(0.5)

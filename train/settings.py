@@ -23,7 +23,6 @@ _TIED_TO_DATA = {
     "feature_distance.classes",
     "rare_classes.min_pixels",
 }
-_TIED_TO_ENCODER = {"model.freeze_blocks", "model.input_scale"}
 _NAMED_DATA = {"data.root", "data.source", "data.target", "data.val"}
 _SIZES = ("data.size", "data.source_size")
 _FOLLOWERS = {
@@ -91,7 +90,7 @@ def _overlay(values: Settings, layer: Settings, same_data: bool) -> Settings:
     else:
         changed.discard("data.file")
     if "model.encoder" in changed:
-        stale |= _TIED_TO_ENCODER
+        stale.add("model.freeze_blocks")
     derived = values.get("derived")
     derived = derived if isinstance(derived, list) else []
     stale |= {key for cause in changed for key in _FOLLOWERS.get(cause, ()) if key in derived}
