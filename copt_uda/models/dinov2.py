@@ -35,8 +35,8 @@ class Block(nn.Module):
         attended = self.proj(attend(queries, keys, values, tokens.shape[-1] // HEAD_WIDTH))
         tokens = self.add(tokens, self.scale1 * attended)
         mixed = self.fc2(F.gelu(self.fc1(self.norm2(tokens))))
-        tokens = self.add(tokens, self.scale2 * mixed)
-        return tokens
+        result: Tensor = self.add(tokens, self.scale2 * mixed)
+        return result
 
 
 class DINOv2(Encoder):

@@ -66,8 +66,8 @@ class Block(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         pixels = self.add(pixels, self.attn(self.norm1(pixels)))
-        pixels = self.add(pixels, self.mlp(self.norm2(pixels)))
-        return pixels
+        result: Tensor = self.add(pixels, self.mlp(self.norm2(pixels)))
+        return result
 
 
 class Stage(nn.Module):
