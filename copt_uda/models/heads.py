@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .bottleneck import Bottleneck
 from .dilated import DilatedDepthwise
 from .layers import Classifier, ConvNormReLU, resize, to_maps, to_pixels
 
@@ -26,7 +27,7 @@ class SeparableBranch(nn.Module):
     def __init__(self, inputs: int, width: int, dilation: int):
         super().__init__()
         self.depthwise = ConvNormReLU(DilatedDepthwise(inputs, dilation))
-        self.pointwise = ConvNormReLU.dense(inputs, width, 1)
+        self.pointwise = ConvNormReLU.pointwise(inputs, width)
 
     def forward(self, maps: Tensor) -> Tensor:
         result: Tensor = self.pointwise(self.depthwise(maps))
@@ -40,9 +41,9 @@ class DAFormerHead(nn.Module):
         super().__init__()
         stacked = len(inputs) * width
         self.embed = LevelEmbeddings(inputs, width)
-        self.plain = ConvNormReLU.dense(stacked, width, 1)
+        self.plain = ConvNormReLU.pointwise(stacked, width)
         self.dilated = nn.ModuleList(SeparableBranch(stacked, width, dilation) for dilation in DILATIONS)
-        self.bottleneck = ConvNormReLU.dense((1 + len(DILATIONS)) * width, width, 3)
+        self.bottleneck = ConvNormReLU(Bottleneck((1 + len(DILATIONS)) * width, width))
         self.classifier = Classifier(width, classes, dropout)
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
@@ -59,7 +60,7 @@ class ScaleAttention(nn.Module):
     def __init__(self, inputs: Sequence[int], width: int, classes: int, dropout: float):
         super().__init__()
         self.embed = LevelEmbeddings(inputs, width)
-        self.plain = ConvNormReLU.dense(len(inputs) * width, width, 1)
+        self.plain = ConvNormReLU.pointwise(len(inputs) * width, width)
         self.classifier = Classifier(width, classes, dropout)
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:

@@ -55,8 +55,8 @@ class ConvNormReLU(nn.Module):
         nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
 
     @classmethod
-    def dense(cls, inputs: int, outputs: int, kernel: int) -> "ConvNormReLU":
-        return cls(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False))
+    def pointwise(cls, inputs: int, outputs: int) -> "ConvNormReLU":
+        return cls(nn.Conv2d(inputs, outputs, 1, bias=False))
 
     def forward(self, maps: Tensor) -> Tensor:
         return F.relu_(self.bn(self.conv(maps)))
