@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..errors import UserError, first_line, nearest
 from .encoder import Encoder
 from .layers import resize, to_maps
+from .small_maps import use_small_map_convs
 
 _PYRAMID = "Choose one that is, such as resnet18.a1_in1k or convnext_tiny, or mit-b0 or dinov2-small."
 
@@ -41,6 +42,7 @@ class TimmEncoder(Encoder):
             if not drop_path:
                 raise
             raise UserError(f"{name} has no stochastic depth. Set model.drop_path=0.") from None
+        use_small_map_convs(body)
         self.body = body
         self.widths = tuple(self.body.feature_info.channels())
         self.strides = tuple(by_stride)
