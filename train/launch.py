@@ -64,7 +64,7 @@ def _begin(loop: Loop) -> None:
     if not any(parameter.requires_grad for parameter in loop.step.student.encoder.parameters()):
         notice("The whole encoder is frozen, so the CoPT loss and the feature distance train nothing.")
     loop.folder.write_config(config)
-    counts = [f"{split['images']:,} {role}" for role, split in _splits(loop).items()]
+    counts = [f"{len(split.samples):,} {role}" for role, split in loop.data.splits(config).items()]
     device = f"{processes.count} × {processes.device.type}" if processes.count > 1 else processes.device
     print(
         f"Training {config.model.encoder}{' with HRDA' if config.model.hrda else ''} by {config.method} on {device} "
@@ -74,23 +74,13 @@ def _begin(loop: Loop) -> None:
     )
 
 
-def _splits(loop: Loop) -> dict[str, dict[str, Any]]:
-    data = loop.data
-    surveys = {
-        "source": data.source,
-        "target": data.target if loop.config.uses_teacher else None,
-        "val": data.val,
-    }
-    return {role: found.split.description() for role, found in surveys.items() if found}
-
-
 def _finish(loop: Loop) -> dict[str, Any]:
     history, text = loop.history, loop.inputs["text"]
     final = history.validations[-1] if loop.data.val else {"step": loop.done, "miou": None, "iou": {}}
     loop.folder.write_metrics(
         {
             **final,
-            **_splits(loop),
+            **{role: split.description for role, split in loop.data.splits(loop.config).items()},
             "history": [{key: validation[key] for key in ("step", "miou")} for validation in history.validations],
             "text": None if text is None else hashlib.sha256(text.numpy().tobytes()).hexdigest()[:12],
             "processes": loop.processes.count,

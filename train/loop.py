@@ -16,6 +16,7 @@ from copt_uda.segmenter import Segmenter
 from .checkpoint import restore, save_checkpoint
 from .data.dataset import Data
 from .data.loader import DROPOUT_STREAM, Loader, random_stream
+from .data.survey import Survey
 from .history import History, Meter
 from .interrupts import stop_requests
 from .monitor import Monitor
@@ -84,7 +85,7 @@ class Loop:
 
                 if self._due(config.log_every):
                     self._log()
-                if self._due(config.checkpoint_every) or self._validation_due():
+                if self._due(config.checkpoint_every) or self._due_for_validation():
                     self._save()
                 self._validate_if_due()
             if self.monitor:
@@ -93,19 +94,19 @@ class Loop:
     def _due(self, every: int) -> bool:
         return self.done > 0 and (self.done % every == 0 or self.done == self.config.steps)
 
-    def _validation_due(self) -> bool:
+    def _due_for_validation(self) -> Survey | None:
         made = self.history.validations and self.history.validations[-1]["step"] == self.done
-        return self.data.val is not None and self._due(self.config.validate_every or self.config.steps) and not made
+        return self.data.val if self._due(self.config.validate_every or self.config.steps) and not made else None
 
     def _validate_if_due(self) -> None:
-        if self.data.val is None or not self._validation_due():
+        if not (val := self._due_for_validation()):
             return
         student = self.step.student.eval()
         self.processes.take_from_main(student.buffers())
         try:
             # Compiled blocks would compile again for each size of image.
             with torch.compiler.set_stance("force_eager") if self.config.runtime.compile else nullcontext():
-                scores = evaluate(Segmenter(self.model), self.data.val.split, self.processes)
+                scores = evaluate(Segmenter(self.model), val.split, self.processes)
         except UserError as error:
             self._stop(str(error))
         student.train()

@@ -60,7 +60,7 @@ class Scores:
             summary |= {key: mean_iou(iou, without) for key, without in SYNTHIA_MEANS.items()}
         if conditions := {name: matrix for name, matrix in self.by_condition.items() if name}:
             summary["conditions"] = {name: mean_iou(class_iou(m, split.classes)) for name, m in conditions.items()}
-        return summary | {"iou": iou, "val": split.description()}
+        return summary | {"iou": iou, "val": split.description}
 
 
 def evaluate(segmenter: Segmenter, split: Split, processes: Processes) -> Scores:

@@ -9,7 +9,9 @@ from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError, listing
 from copt_uda.images import Range
 
+from ..config import Config
 from .catalogue import Catalogue, Role
+from .split import Split
 from .survey import Survey, survey
 
 PROBLEMS_SHOWN = 10
@@ -26,6 +28,11 @@ class Data:
     @property
     def classes(self) -> ClassSet:
         return self.source.split.classes
+
+    def splits(self, config: Config) -> dict[str, Split]:
+        """Those that a run with `config` uses, by role."""
+        surveys = {"source": self.source, "target": self.target if config.uses_teacher else None, "val": self.val}
+        return {role: found.split for role, found in surveys.items() if found}
 
 
 def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False) -> Survey | None:

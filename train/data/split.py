@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -38,13 +39,15 @@ class Split:
     def labelled(self) -> bool:
         return bool(self.samples) and self.samples[0].label is not None
 
+    @cached_property
     def file_sizes(self) -> dict[str, int]:
         """Each image's size on disk, which tells apart sets that share names, such as one scene in two weathers."""
         return {sample.name: Path(sample.image).stat().st_size for sample in self.samples}
 
+    @cached_property
     def description(self) -> dict[str, Any]:
         """For `metrics.json`."""
-        files = self.file_sizes(), [Path(sample.label).stat().st_size for sample in self.samples if sample.label]
+        files = self.file_sizes, [Path(sample.label).stat().st_size for sample in self.samples if sample.label]
         return {
             "name": self.name,
             "images": len(self.samples),
