@@ -1,6 +1,7 @@
 """Runs side by side, grouped by the settings in which they differ."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,9 +45,8 @@ def compare(paths: Sequence[Path]) -> dict[str, Any]:
     differing = [key for key in keys if len({json.dumps(r.settings[key]) for r in runs if key in r.settings}) > 1]
     groups: dict[str, list[Run]] = {}
     for run in sorted(runs, key=lambda run: (METHODS.index(run.settings["method"]), run.seed)):
-        groups.setdefault(json.dumps({key: run.settings[key] for key in differing if key in run.settings}), []).append(
-            run
-        )
+        own = {key: run.settings[key] for key in differing if key in run.settings}
+        groups.setdefault(json.dumps(own), []).append(run)
     return {
         "val": runs[0].val if runs else None,
         "groups": [_summarise(json.loads(settings), members) for settings, members in groups.items()],
@@ -107,26 +107,34 @@ def _summarise(settings: dict[str, Any], runs: list[Run]) -> dict[str, Any]:
     }
 
 
-def label(group: dict[str, Any]) -> str:
-    words = [
-        value if key == "method" else f"{key}={value if isinstance(value, str) else json.dumps(value)}"
-        for key, value in group["settings"].items()
-    ]
-    return " ".join(words) or "all runs"
+def _labels(groups: list[dict[str, Any]]) -> tuple[list[str], list[str]]:
+    """A label for each group; and the settings that most groups share, which the labels leave out."""
+    words = [[_word(key, value) for key, value in group["settings"].items()] for group in groups]
+    counts = Counter(word for group in words for word in group if word not in METHODS)
+    usual = [word for word, count in counts.items() if count > max(len(groups) / 2, 2)]
+    nameless = "the usual settings" if usual else "all runs"
+    return [" ".join(word for word in group if word not in usual) or nameless for group in words], usual
+
+
+def _word(key: str, value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    return text if key == "method" else f"{key}={text}"
 
 
 def table(comparison: dict[str, Any]) -> str:
     lines = []
     if val := comparison["val"]:
         groups = comparison["groups"]
-        width = max(len("settings"), *(len(label(group)) for group in groups))
+        labels, usual = _labels(groups)
+        width = max(map(len, ["settings", *labels]))
         lines += [
             f"{_score_name(val)} on {val['name']} ({val['images']} images)",
             f"{'settings':<{width}}   mean    std  seeds",
         ]
-        for group in groups:
+        for label, group in zip(labels, groups, strict=True):
             spread = "-" if group["std"] is None else f"{group['std']:.1f}"
-            lines.append(f"{label(group):<{width}}  {group['mean']:5.1f}  {spread:>5}  {group['seeds']:5}")
+            lines.append(f"{label:<{width}}  {group['mean']:5.1f}  {spread:>5}  {group['seeds']:5}")
+        lines += [f"Unless a row says otherwise: {', '.join(usual)}"] if usual else []
     if comparison["apart"]:
         lines += ["Kept apart:", *(f"  {entry['run']}: {entry['reason']}" for entry in comparison["apart"])]
     return "\n".join(lines)
@@ -142,7 +150,7 @@ def plot(comparison: dict[str, Any], path: Path) -> None:
     from .plots import new_figure, save_png
 
     groups, val = comparison["groups"], comparison["val"]
-    labels = [fill(label(group), 50) for group in groups]
+    labels = [fill(label, 50) for label in _labels(groups)[0]]
     with new_figure(9, 1 + len(groups) * (0.3 + 0.15 * max(text.count("\n") for text in labels))) as figure:
         axes = figure.subplots()
         for y, group in enumerate(groups):

@@ -46,3 +46,13 @@ def test_runs_are_grouped_by_what_differs():
     assert "copt copt.centred=false   33.0    3.6      3" in ok("copt-compare runs").out
     assert "None of these" in refused("copt-compare runs/unfinished")
     assert "no folder" in refused("copt-compare absent")
+
+    ok(f"{TRAIN} --steps 1 --out runs/coloured --method mic --set colour.source=true")
+    lines = ok("copt-compare runs").out.splitlines()
+    assert [line[:23].strip() for line in lines[2:6]] == [
+        "mic colour.source=true",
+        "mic",
+        "copt copt.centred=true",
+        "copt copt.centred=false",
+    ]
+    assert lines[6] == "Unless a row says otherwise: colour.source=false"
