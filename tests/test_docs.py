@@ -35,7 +35,7 @@ def test_every_setting_is_documented():
     rows = [line.split("|")[1] for line in PAGES[ROOT / "docs/settings.md"].splitlines() if line.startswith("| `")]
     assert set(re.findall(r"`(.*?)`", "".join(rows))) == keys - {key.partition(".")[0] for key in keys if "." in key}
     Path("example.yaml").write_text(blocks("settings.md", "yaml")[0])
-    assert make_config(file="example.yaml").teacher.threshold == 0.9
+    assert make_config(file="example.yaml").teacher.threshold == 0.95
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

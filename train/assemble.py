@@ -27,6 +27,7 @@ from .step import AdaptationStep
 def build_step(
     config: Config,
     classes: ClassSet,
+    class_pixels: Tensor,
     text: Tensor | None,
     device: torch.device,
     *,
@@ -51,7 +52,7 @@ def build_step(
     if text is not None:
         text = _shuffled(text, config.seed) if config.copt.shuffle_text else text
         copt = CoPTLoss(text, student.encoder.widths[-1], config.copt.decay, centred=config.copt.centred).to(device)
-    step = AdaptationStep(config, student.to(device), reference, distance_classes, copt)
+    step = AdaptationStep(config, student.to(device), reference, distance_classes, copt, class_pixels)
     tune(step)
     return step
 
@@ -109,6 +110,7 @@ def _freeze(student: Network, config: Config) -> None:
     for layer in layers[:count]:
         for parameter in layer:
             parameter.requires_grad_(False)
+    student.encoder.frozen_statistics = bool(config.model.freeze_statistics)
 
 
 def _start_from(student: Network, classes: ClassSet, init: Model) -> None:

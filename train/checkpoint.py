@@ -85,5 +85,6 @@ def refuse_changes(then: dict[str, Any], now: dict[str, Any], folder: Path) -> N
     if changes:
         raise UserError(
             "\n  ".join([f"{folder} cannot be resumed, as these differences would change its result:", *changes])
-            + f"\nUndo them, or start a new run from its weights with --init {folder}."
+            + f"\nUndo them, resume with the run's own settings by giving only --resume --out {folder}, "
+            f"or start a new run from its weights with --init {folder}."
         )

@@ -9,7 +9,7 @@ from copt_uda.data_file import Texts
 from copt_uda.preprocessing import Size, parse_size
 from copt_uda.schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of `config.yaml`. A file that a user writes need not give it."""
 
 METHODS = ("source-only", "dacs", "mic", "copt")
@@ -40,6 +40,7 @@ class ModelConfig(Schema):
     dropout: Rate = 0.1
     drop_path: Rate | None = None
     freeze_blocks: Count = 0
+    freeze_statistics: bool | None = False
 
 
 class DataConfig(Schema):
@@ -83,9 +84,10 @@ class FeatureDistanceConfig(Schema):
 
 
 class TeacherConfig(Schema):
-    decay: Share = 0.999
+    decay: Share | None = 0.999
     threshold: Share = 0.968
     mirror: bool = False
+    balance: Share = 0.0
 
 
 class MixConfig(Schema):

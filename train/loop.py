@@ -15,7 +15,7 @@ from copt_uda.segmenter import Segmenter
 
 from .checkpoint import restore, save_checkpoint
 from .data.dataset import Data
-from .data.loader import DROPOUT_STREAM, Loader, random_stream
+from .data.loader import Loader, seed_dropout
 from .data.survey import Survey
 from .history import History, Meter
 from .interrupts import stop_requests
@@ -72,8 +72,7 @@ class Loop:
                     self._stop(problem)
                 self.waited += time.perf_counter() - started
 
-                rng = random_stream(config.seed, self.processes.rank, self.done, DROPOUT_STREAM)
-                torch.manual_seed(int(rng.integers(2**63)))
+                seed_dropout(config.seed, self.processes.rank, self.done)
                 outcome = self.step(self.done, batch)
                 self.meter.add(batch, outcome)
                 self.done += 1

@@ -21,6 +21,10 @@ WARMUP_SHARE = 0.0375
 BLOCKS_PER_SIDE = 16
 RARE_CROP_SHARE = 6000 / 1024**2
 """These three give the paper's values at its sizes."""
+TEACHER_SPANS = 10
+"""The teacher averages over one in this many of a run's steps."""
+FEW_PIXELS = 512**2
+"""A batch with fewer gives batch norm under 256 cells at stride 32."""
 
 
 def architecture_of(config: Config) -> Architecture:
@@ -48,9 +52,13 @@ def preprocessing_of(data: DataConfig) -> Preprocessing:
 def resolve(requested: Config, data: Data, device: torch.device, earlier: Config | None) -> Config:
     """`requested` with its open settings filled in and its paths made absolute.
 
-    What was measured on the data comes from `earlier`, a run being resumed, as a repaired file may shift it.
+    Some come from `earlier`, a run being resumed: what was measured on the data, as a repaired file may shift it,
+    and those that the run may have begun with under another release's presets.
     """
     config = requested.model_copy(deep=True)
+    if earlier:
+        _fill(config.model, "freeze_statistics", earlier.model.freeze_statistics)
+        _fill(config.teacher, "decay", earlier.teacher.decay)
     apply_rules(config, device)
     _fill(config.feature_distance, "classes", list(data.distance_classes))
     _resolve_data(config.data, data, earlier.data if earlier else None)
@@ -69,6 +77,9 @@ def apply_rules(config: Config, device: torch.device) -> None:
     _fill(config.model, "drop_path", 0.1 if config.model.encoder in mit.VARIANTS else 0.0)
     _fill(config, "validate_every", max(config.steps // 10, min(config.steps, 100)))
     _fill(config.optimizer, "warmup", round(WARMUP_SHARE * config.steps))
+    _fill(config.teacher, "decay", round(min(max(1 - TEACHER_SPANS / config.steps, 0.9), 0.999), 4))
+    if config.model.freeze_statistics is None:
+        config.model.freeze_statistics = _batch_too_small_for_norm(config)
     _fill(config.masking, "block", crop // BLOCKS_PER_SIDE)
     _fill(config.rare_classes, "crop_pixels", round(RARE_CROP_SHARE * crop**2))
     has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
@@ -85,6 +96,14 @@ def loader_workers(config: Config, device: torch.device) -> int:
 def _fill(section: object, key: str, value: object) -> None:
     if getattr(section, key) is None:
         setattr(section, key, value)
+
+
+def _batch_too_small_for_norm(config: Config) -> bool:
+    """Whether the encoder has batch norm, and pretrained statistics that are better than a batch's."""
+    if config.model.weights == RANDOM or config.batch_size * config.data.crop**2 >= FEW_PIXELS:
+        return False
+    with torch.device("meta"):
+        return architecture_of(config).build_encoder().mixes_samples()
 
 
 def _resolve_data(config: DataConfig, data: Data, earlier: DataConfig | None) -> None:

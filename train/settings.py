@@ -26,15 +26,18 @@ _TIED_TO_DATA = {
 _NAMED_DATA = {"data.root", "data.source", "data.target", "data.val"}
 _SIZES = ("data.size", "data.source_size")
 _FOLLOWERS = {
-    "steps": ("optimizer.warmup", "validate_every"),
-    "model.encoder": ("model.drop_path",),
-    "data.crop": ("masking.block", "rare_classes.crop_pixels", *_SIZES),
+    "steps": ("optimizer.warmup", "validate_every", "teacher.decay"),
+    "batch_size": ("model.freeze_statistics",),
+    "model.encoder": ("model.drop_path", "model.freeze_statistics"),
+    "model.weights": ("model.freeze_statistics",),
+    "data.crop": ("masking.block", "rare_classes.crop_pixels", "model.freeze_statistics", *_SIZES),
     "data.size": _SIZES,
     "data.file": _SIZES,
     "data.source": ("feature_distance.classes",),
     "runtime.device": ("runtime.precision",),
 }
 """The values that `rules.py` works out from each setting."""
+_NOT_IN_FORMAT_1 = {"model.freeze_statistics": False, "teacher.balance": 0.0}
 _PATHS = ("embeddings", "init", "data.file", "data.root")
 
 
@@ -146,6 +149,8 @@ def _read_file(path: Path) -> Settings:
     values = _flatten(read_yaml_mapping(path), str(path))
     version = str(values.pop("format_version", FORMAT_VERSION))
     check_format_version(int(version) if version.isdecimal() else None, FORMAT_VERSION, path, "config")
+    if int(version) == 1 and "derived" in values:  # a run wrote it, so its preset must add nothing
+        return _NOT_IN_FORMAT_1 | values
     return values
 
 

@@ -1,6 +1,7 @@
 """What the networks and the trainer need from an image encoder."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 from torch import Tensor, nn
 
@@ -19,6 +20,8 @@ class Encoder(nn.Module, ABC):
     std: tuple[float, ...] = IMAGENET_STD
     fixed_side: int | None = None
     """For an encoder that takes one size of square only, its side. Other images are resized to it."""
+    frozen_statistics = False
+    """Whether batch norm goes by its stored statistics in training too, and leaves them as they are."""
 
     @abstractmethod
     def forward(self, images: Tensor) -> list[Tensor]: ...
@@ -26,6 +29,13 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def units(self) -> list[nn.Module]:
         """The repeated parts, in order: what is checkpointed or compiled, one by one."""
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules() if self.frozen_statistics else ():
+            if isinstance(module, BATCH_NORM):
+                module.eval()
+        return self
 
     def layers(self) -> list[list[nn.Parameter]]:
         """The parameters, split by depth: a list for each unit, with what feeds it."""
@@ -38,5 +48,5 @@ class Encoder(nn.Module, ABC):
         return layers
 
     def mixes_samples(self) -> bool:
-        """Whether, in training, an image's features depend on the rest of its batch."""
+        """Whether, in training, an image's features can depend on the rest of its batch."""
         return any(isinstance(module, BATCH_NORM) for module in self.modules())

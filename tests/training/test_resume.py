@@ -8,8 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
+import timm
 import torch
+import yaml
 from commands import call, ok, refused, start
+from copt_uda.train import make_config
 from copt_uda.train.step import AdaptationStep
 from samples import DATA_FILE, TRAIN, artifact, metrics, model_bytes, own_data, results_in_log, save, scene
 
@@ -107,7 +110,7 @@ def test_changes_to_the_result_are_refused_and_shown(stopped):
     message = refused(f"{RUN} --out run --resume --steps 13 --set teacher.decay=0.5 --embeddings other.pt")
     for difference in (
         "steps: was 12, now 13",
-        "teacher.decay: was 0.99, now 0.5",
+        "teacher.decay: was 0.9, now 0.5",
         "target images added: new.png",
         "other.pt",
         "label values",
@@ -127,6 +130,25 @@ def test_moved_inputs_resume_but_other_images_of_the_same_names_do_not(stopped):
     assert "target images replaced" in refused("copt-train --resume --out runs/data-copt --data fog.yaml")
     Path("text.pt").unlink()
     ok("copt-train --resume --out runs/data-copt --data", Path("data.yaml").rename("moved.yaml"))
+
+
+@pytest.mark.parametrize("resume", ["copt-train", f"{RUN} --set model.encoder=test_resnet"])
+def test_a_run_with_format_1_settings_resumes_as_it_began(stopped, resume):
+    """Format 1 lacks two settings. The preset would turn one of them on for this pretrained encoder."""
+    torch.save(timm.create_model("test_resnet").state_dict(), "weights.pth")
+    weights = "--set model.weights=weights.pth"
+    command = f"{RUN} --set model.encoder=test_resnet {weights} --set model.freeze_statistics=false"
+    stopped(f"{command} --set teacher.decay=0.99 --out run", 5)
+    checkpoint, config = torch.load("run/last.pt"), yaml.safe_load(Path("run/config.yaml").read_text())
+    for settings in (checkpoint["inputs"]["config"], config):
+        del settings["model"]["freeze_statistics"], settings["teacher"]["balance"]
+    torch.save(checkpoint, "run/last.pt")
+    Path("run/config.yaml").write_text(yaml.safe_dump(config | {"format_version": 1}))
+
+    loaded = make_config("camvid-day2dusk", file="run/config.yaml")
+    assert (loaded.model.freeze_statistics, loaded.teacher.balance) == (False, 0)
+    ok(f"{resume} {weights} --resume --out run")
+    assert_as_if_left_alone("run", f"{command} --set teacher.decay=0.99")
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(stopped):

@@ -14,10 +14,11 @@ import yaml
 from commands import call, ok, refused, start
 from copt_uda.train import make_config, train
 from copt_uda.train.history import History
+from copt_uda.train.rules import apply_rules
 from copt_uda.train.settings import preset_names
 from copt_uda.train.step import AdaptationStep
 from downloads import build
-from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data
+from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data, save
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from copt_uda import UserError
@@ -168,6 +169,43 @@ def test_worked_out_values_follow_what_is_changed():
     assert (config.masking.block, config.optimizer.warmup, config.data.size) == (None, None, None)
     assert config.rare_classes.crop_pixels == 7
     assert make_config(data="data.yaml", settings={"model.encoder": "mit-b0"}).model.freeze_blocks == 0
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "frozen", "decay"),
+    [
+        ("own-data-cpu", {}, False, 0.99),
+        ("own-data-gpu", {}, False, 0.999),
+        ("own-data-gpu", {"steps": 2000, "model.encoder": "resnet18"}, False, 0.995),
+        ("own-data-cpu", {"steps": 5, "model.encoder": "resnet18"}, True, 0.9),
+        ("own-data-cpu", {"steps": 10**6, "model.encoder": "resnet18", "model.weights": "random"}, False, 0.999),
+        ("gta2cs", {"steps": 100, "model.encoder": "resnet18", "data.crop": 128}, False, 0.999),
+    ],
+)
+def test_defaults_follow_the_runs_length_and_crop_but_not_in_the_papers_presets(preset, settings, frozen, decay):
+    config = make_config(preset, settings=settings)
+    apply_rules(config, torch.device("cpu"))
+    assert (config.model.freeze_statistics, config.teacher.decay) == (frozen, decay)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_frozen_statistics_outlast_validation_in_the_student_and_the_teacher(frozen):
+    model = f"--set model.encoder=test_resnet --set model.freeze_statistics={frozen}"
+    ok(f"{TRAIN} {model} --steps 3 --set validate_every=1 --out run")
+    checkpoint = torch.load("run/last.pt")
+    for state in (checkpoint["student"], checkpoint["teacher"]):
+        moved = {key.partition(".")[0] for key, value in state.items() if "running_mean" in key and value.any()}
+        assert moved == ({"head"} if frozen else {"head", "encoder"})
+    assert checkpoint["student"]["encoder.body.bn1.bias"].any()
+
+
+def test_balancing_goes_by_the_source_labels():
+    rows = np.zeros((48, 64), np.uint8)
+    rows[:, :20], rows[:4, :4] = 7, 1
+    for i in range(3):
+        save(f"day/masks/{i}.png", rows)
+    ok(f"{TRAIN} --steps 1 --set teacher.balance=1 --out run")
+    assert log_rows("run")[0]["share/car"] == 1  # the untrained teacher has no view of its own
 
 
 def test_a_config_edited_in_python_is_checked():

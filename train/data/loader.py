@@ -28,6 +28,10 @@ def random_stream(seed: int, rank: int, step: int, stream: int) -> np.random.Gen
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(rank, step, stream)))
 
 
+def seed_dropout(seed: int, rank: int, step: int) -> None:
+    torch.manual_seed(int(random_stream(seed, rank, step, DROPOUT_STREAM).integers(2**63)))
+
+
 class Loader:
     def __init__(self, config: Config, data: Data, network: Network, rank: int = 0):
         self.config, self.data, self.network, self.rank = config, data, network, rank

@@ -13,5 +13,5 @@ data:
 rare_classes: {temperature: 0.05}
 optimizer: {lr: 3e-5, head_lr: 1.5e-3}
 feature_distance: {weight: 0}
-teacher: {decay: 0.99, threshold: 0.9}
+teacher: {decay: null, threshold: 0.9}
 copt: {centred: true}

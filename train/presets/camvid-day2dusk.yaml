@@ -1,8 +1,8 @@
-# CamVid's day frames to its dusk frames, sized for a CPU.
-steps: 1500
-checkpoint_every: 250
-validate_every: 500
-model: {encoder: resnet18.a1_in1k, head_width: 64}
+# CamVid's day frames to its dusk frames, sized for a CPU. A null is worked out from the run's length, batch and crop.
+steps: 600
+checkpoint_every: 200
+validate_every: 200
+model: {encoder: resnet18.a1_in1k, head_width: 64, freeze_statistics: null}
 data:
   source: camvid/day
   target: camvid/dusk-train
@@ -11,5 +11,5 @@ data:
   crop: 128
   size: [320, 240]
 rare_classes: {temperature: 0.02, crop_pixels: 500}
-optimizer: {lr: 1.5e-3, head_lr: 1e-2}
-teacher: {decay: 0.99, threshold: 0.8}
+optimizer: {lr: 2.5e-4, head_lr: 1e-2}
+teacher: {decay: null, threshold: 0.9, balance: 0.7}
