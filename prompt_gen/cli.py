@@ -72,7 +72,7 @@ def _about() -> None:
 def generate(
     domains: Annotated[list[str], typer.Option(metavar="A B ...", help="Such as: synthetic real.")],
     source: Annotated[
-        Source | None, typer.Option(help="Default: llm if a key or base URL is set, otherwise paper.")
+        Source | None, typer.Option(help="Default: llm if a key, base URL or model is set, otherwise paper.")
     ] = None,
     model: Annotated[str | None, typer.Option(help=f"The LLM. Default: {DEFAULT_MODEL}.")] = None,
     base_url: Annotated[

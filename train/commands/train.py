@@ -25,7 +25,9 @@ def train(
     steps: Annotated[int | None, typer.Option(metavar="N", help="The length of the run and its schedule.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: 0.")] = None,
     assignments: SetOption = None,
-    out: Annotated[Path | None, typer.Option(metavar="RUN", help="Default: runs/<preset>-<method>.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Default: runs/<preset or data file>-<method>.")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
     init: Annotated[str | None, typer.Option(metavar="MODEL", help="Start a new run from these weights.")] = None,
 ) -> None:
