@@ -5,7 +5,7 @@ import json
 import shlex
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -69,6 +69,7 @@ class Embeddings:
 
 def save_embeddings(embeddings: Embeddings, path: str | Path) -> None:
     """Write a new artifact. An existing file raises FileExistsError and stays as it is."""
+    embeddings = replace(embeddings, embeddings=embeddings.embeddings.detach().to("cpu", torch.float32))
     content = {
         "format_version": FORMAT_VERSION,
         **{entry.name: getattr(embeddings, entry.name) for entry in fields(embeddings)},

@@ -37,6 +37,12 @@ def test_rows_are_matched_by_name(saved):
     assert torch.equal(load_embeddings(PATH).rows_for(["Car", "traffic_light"], "x"), VECTORS[[2, 1]])
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_vectors_of_your_own_are_stored_in_float32(dtype):
+    save_embeddings(Embeddings(VECTORS.to(dtype).requires_grad_(), ("road", "traffic light", "car")), PATH)
+    torch.testing.assert_close(load_embeddings(PATH).embeddings, VECTORS)
+
+
 def test_missing_classes_are_named_with_a_command_that_adds_them(table, embed):
     ok(f"{embed} --template '<attribute> on a <class>'")
     ok("copt-prompts generate --domains fog")
