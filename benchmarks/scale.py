@@ -23,14 +23,13 @@ WRITE_MODEL = """
 import sys
 from pathlib import Path
 from copt_uda.classes import CAMVID, CITYSCAPES
-from copt_uda.model_file import Model, save_model
-from copt_uda.train.rules import architecture_of, preprocessing_of
+from copt_uda.model_file import save_model
+from copt_uda.train.rules import architecture_of, model_of
 from copt_uda.train.settings import make_config
 
 config = make_config(sys.argv[1])
-classes, architecture = CAMVID if "camvid" in sys.argv[1] else CITYSCAPES, architecture_of(config)
-model = Model(architecture.build(len(classes)), architecture, classes, preprocessing_of(config.data))
-save_model(model, Path("model.safetensors"))
+classes = CAMVID if "camvid" in sys.argv[1] else CITYSCAPES
+save_model(model_of(config, architecture_of(config).build(len(classes)), classes), Path("model.safetensors"))
 """
 
 

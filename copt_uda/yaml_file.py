@@ -1,4 +1,4 @@
-"""Reading YAML that people type."""
+"""YAML that people type and read."""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -77,3 +77,7 @@ def read_yaml_mapping(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path} should hold `key: value` lines, with a space after each colon.")
     return content
+
+
+def as_yaml(values: dict[str, Any]) -> str:
+    return yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)

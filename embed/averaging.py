@@ -1,14 +1,13 @@
 """Class embeddings: each class's prompts, encoded and averaged."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor
 
 from copt_uda.errors import UserError
+from copt_uda.progress import track
 
 from .encoder import TextEncoder
 from .prompts import Template
@@ -32,7 +31,7 @@ def class_means(
     size = max(1, PROMPTS_AT_ONCE // len(prompts[names[0]]))
     groups = [names[start : start + size] for start in range(0, len(names), size)]
     means: list[Tensor] = []
-    for group in _with_progress(groups):
+    for group in track(groups, "Encoding", len(groups), quiet=len(groups) == 1):
         texts = [prompt for name in group for prompt in prompts[name]]
         vectors = encode_all(encoder, texts, [n for name in group for n in lengths[name]], batch_size)
         for name, rows in zip(group, vectors.split([len(prompts[name]) for name in group]), strict=True):
@@ -67,9 +66,3 @@ def _checked_lengths(encoder: TextEncoder, prompts: Sequence[str]) -> list[int]:
                 f"{encoder.model} takes {encoder.max_tokens}. Shorten the attribute, class name or template."
             )
     return lengths
-
-
-def _with_progress(groups: Sequence[Sequence[str]]) -> Iterator[Sequence[str]]:
-    console = Console(stderr=True)
-    quiet = len(groups) == 1 or not console.is_terminal
-    yield from groups if quiet else track(groups, "Encoding", console=console, transient=True)

@@ -96,10 +96,7 @@ def _check_crop(student: Network, config: Config) -> None:
         raise UserError(
             f"{config.model.encoder} has a stride of {stride}, which a crop of {crop}{scaled} does not meet. Set {fix}."
         )
-    if (
-        config.batch_size * crop * crop == stride * stride * (4 if config.model.hrda else 1)
-        and student.encoder.mixes_samples()
-    ):
+    if config.encoded_pixels == stride**2 and student.encoder.mixes_samples() and not config.model.freeze_statistics:
         raise UserError("Batch norm needs more than one cell to average over. Raise batch_size or data.crop.")
 
 

@@ -53,12 +53,12 @@ def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
 
 def describe_inputs(config: Config, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
     """All that shapes a run, but for the contents of its images and labels, which may be repaired."""
-    codings = {id(sample.coding): sample.coding for sample in data.source.split.samples if sample.coding}
+    codings = data.source.split.codings if config.data.file else []
     return {
         "config": config.model_dump(mode="json"),
         "processes": processes,
         "classes": list(data.classes.names),
-        "label_values": [sorted(coding.rows.items()) for coding in codings.values()] if config.data.file else [],
+        "label_values": [sorted(coding.rows.items()) for coding in codings],
         "files": {role: split.file_sizes for role, split in data.splits(config).items() if role != "val"},
         "text": text,
     }

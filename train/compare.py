@@ -10,7 +10,7 @@ from typing import Any
 
 from copt_uda.errors import UserError, first_line
 
-from .config import METHODS, Config
+from .config import MASKING_METHODS, METHODS, Config
 from .run_folder import RunFolder
 from .settings import make_config
 
@@ -88,7 +88,7 @@ def _in_effect(key: str, config: Config) -> bool:
     """A setting of a term that the method lacks tells no runs apart."""
     terms = {
         "teacher": config.uses_teacher,
-        "masking": config.method in METHODS[2:],
+        "masking": config.method in MASKING_METHODS,
         "copt": config.method == "copt",
     }
     return key not in ("seed", "data.val") and terms.get(key.partition(".")[0], True)
@@ -107,13 +107,14 @@ def _summarise(settings: dict[str, Any], runs: list[Run]) -> dict[str, Any]:
     }
 
 
-def _labels(groups: list[dict[str, Any]]) -> tuple[list[str], list[str]]:
-    """A label for each group; and the settings that most groups share, which the labels leave out."""
+def _labels(groups: list[dict[str, Any]]) -> tuple[list[str], str]:
+    """A label for each group; and a footnote with the settings that most groups share, which the labels leave out."""
     words = [[_word(key, value) for key, value in group["settings"].items()] for group in groups]
     counts = Counter(word for group in words for word in group if word not in METHODS)
     usual = [word for word, count in counts.items() if count > max(len(groups) / 2, 2)]
     nameless = "the usual settings" if usual else "all runs"
-    return [" ".join(word for word in group if word not in usual) or nameless for group in words], usual
+    footnote = f"Unless a row says otherwise: {', '.join(usual)}" if usual else ""
+    return [" ".join(word for word in group if word not in usual) or nameless for group in words], footnote
 
 
 def _word(key: str, value: Any) -> str:
@@ -125,7 +126,7 @@ def table(comparison: dict[str, Any]) -> str:
     lines = []
     if val := comparison["val"]:
         groups = comparison["groups"]
-        labels, usual = _labels(groups)
+        labels, footnote = _labels(groups)
         width = max(map(len, ["settings", *labels]))
         lines += [
             f"{_score_name(val)} on {val['name']} ({val['images']} images)",
@@ -134,7 +135,7 @@ def table(comparison: dict[str, Any]) -> str:
         for label, group in zip(labels, groups, strict=True):
             spread = "-" if group["std"] is None else f"{group['std']:.1f}"
             lines.append(f"{label:<{width}}  {group['mean']:5.1f}  {spread:>5}  {group['seeds']:5}")
-        lines += [f"Unless a row says otherwise: {', '.join(usual)}"] if usual else []
+        lines += [footnote] if footnote else []
     if comparison["apart"]:
         lines += ["Kept apart:", *(f"  {entry['run']}: {entry['reason']}" for entry in comparison["apart"])]
     return "\n".join(lines)
@@ -150,7 +151,8 @@ def plot(comparison: dict[str, Any], path: Path) -> None:
     from .plots import new_figure, save_png
 
     groups, val = comparison["groups"], comparison["val"]
-    labels = [fill(label, 50) for label in _labels(groups)[0]]
+    names, footnote = _labels(groups)
+    labels = [fill(name, 50) for name in names]
     with new_figure(9, 1 + len(groups) * (0.3 + 0.15 * max(text.count("\n") for text in labels))) as figure:
         axes = figure.subplots()
         for y, group in enumerate(groups):
@@ -168,4 +170,5 @@ def plot(comparison: dict[str, Any], path: Path) -> None:
             xlabel=f"{_score_name(val)} on {val['name']}: runs, mean and standard deviation",
         )
         axes.grid(axis="x", alpha=0.3)
+        figure.supxlabel(fill(footnote, 140), fontsize="small")
         save_png(figure, path)

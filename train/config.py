@@ -13,6 +13,7 @@ FORMAT_VERSION = 2
 """Of `config.yaml`. A file that a user writes need not give it."""
 
 METHODS = ("source-only", "dacs", "mic", "copt")
+MASKING_METHODS = ("mic", "copt")
 
 
 def _word(typed: Any) -> Any:
@@ -159,6 +160,11 @@ class Config(Schema):
         return typed
 
     @property
+    def encoded_pixels(self) -> int:
+        """In one call of the encoder on a training batch. HRDA's views have half the crop's side."""
+        return self.batch_size * self.data.crop**2 // (4 if self.model.hrda else 1)
+
+    @property
     def uses_feature_distance(self) -> bool:
         return self.feature_distance.weight > 0 and bool(self.feature_distance.classes)
 
@@ -168,7 +174,7 @@ class Config(Schema):
 
     @property
     def uses_masking(self) -> bool:
-        return self.method in ("mic", "copt") and self.masking.weight > 0
+        return self.method in MASKING_METHODS and self.masking.weight > 0
 
     @property
     def uses_teacher(self) -> bool:

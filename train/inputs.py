@@ -50,11 +50,13 @@ def _with_architecture(config: Config, init: Model | None, earlier: Config | Non
         values = earlier.model.model_dump(include=keys | {"hrda"})
     else:
         return config
-    freezing_is_presets = config.preset and config.model.freeze_blocks == make_config(config.preset).model.freeze_blocks
-    if freezing_is_presets and values["encoder"] != encoder_name(config.model.encoder):
+    other_encoder = values["encoder"] != encoder_name(config.model.encoder)
+    if other_encoder and config.preset and config.model.freeze_blocks == make_config(config.preset).model.freeze_blocks:
         values["freeze_blocks"] = 0
     if changed := [f"model.{key}={value}" for key, value in values.items() if getattr(config.model, key) != value]:
         notice(f"The architecture is that of {config.init}: {', '.join(changed)}.")
+    if other_encoder:
+        values |= {key: None for key in ("drop_path", "freeze_statistics") if f"model.{key}" in config.derived}
     return config.model_copy(update={"model": config.model.model_copy(update=values)})
 
 

@@ -10,7 +10,7 @@ import psutil
 import torch
 
 from copt_uda.errors import UserError
-from copt_uda.model_file import Model, save_model
+from copt_uda.model_file import save_model
 from copt_uda.segmenter import Segmenter
 
 from .checkpoint import restore, save_checkpoint
@@ -21,7 +21,7 @@ from .history import History, Meter
 from .interrupts import stop_requests
 from .monitor import Monitor
 from .processes import Processes
-from .rules import architecture_of, loader_workers, preprocessing_of
+from .rules import loader_workers, model_of
 from .run_folder import RunFolder
 from .scores import evaluate
 from .step import AdaptationStep
@@ -38,7 +38,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.config = config = self.step.config
-        self.model = Model(self.step.student, architecture_of(config), self.data.classes, preprocessing_of(config.data))
+        self.model = model_of(config, self.step.student, self.data.classes)
         self.loader = Loader(config, self.data, self.step.student, self.processes.rank)
         self.history, self.meter = History(), Meter(self.data.classes.names, self.processes)
         self.monitor: Monitor | None = None

@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from copt_uda.classes import ClassSet
 from copt_uda.cli import notice
 from copt_uda.errors import UserError, listing
+from copt_uda.model_file import Model
 from copt_uda.models import mit
 from copt_uda.models.architecture import Architecture, encoder_name
+from copt_uda.models.network import Network
 from copt_uda.models.pretrained import PRETRAINED, RANDOM
 from copt_uda.preprocessing import Preprocessing
 
@@ -49,16 +52,18 @@ def preprocessing_of(data: DataConfig) -> Preprocessing:
     return Preprocessing(size=size, window=window, range=data.target_range)
 
 
+def model_of(config: Config, network: Network, classes: ClassSet) -> Model:
+    return Model(network, architecture_of(config), classes, preprocessing_of(config.data))
+
+
 def resolve(requested: Config, data: Data, device: torch.device, earlier: Config | None) -> Config:
     """`requested` with its open settings filled in and its paths made absolute.
 
-    Some come from `earlier`, a run being resumed: what was measured on the data, as a repaired file may shift it,
-    and those that the run may have begun with under another release's presets.
+    What was measured on the data comes from `earlier`, a run being resumed, as a repaired file may shift it.
     """
     config = requested.model_copy(deep=True)
     if earlier:
-        _fill(config.model, "freeze_statistics", earlier.model.freeze_statistics)
-        _fill(config.teacher, "decay", earlier.teacher.decay)
+        _keep_worked_out(config, earlier)
     apply_rules(config, device)
     _fill(config.feature_distance, "classes", list(data.distance_classes))
     _resolve_data(config.data, data, earlier.data if earlier else None)
@@ -98,9 +103,17 @@ def _fill(section: object, key: str, value: object) -> None:
         setattr(section, key, value)
 
 
+def _keep_worked_out(config: Config, earlier: Config) -> None:
+    """A run that began with format 1 settings had these two from its preset, and keeps them to its end."""
+    format_1 = "freeze_statistics" not in earlier.model.model_fields_set
+    for section, key in (("model", "freeze_statistics"), ("teacher", "decay")):
+        if format_1 or f"{section}.{key}" in earlier.derived:
+            _fill(getattr(config, section), key, getattr(getattr(earlier, section), key))
+
+
 def _batch_too_small_for_norm(config: Config) -> bool:
     """Whether the encoder has batch norm, and pretrained statistics that are better than a batch's."""
-    if config.model.weights == RANDOM or config.batch_size * config.data.crop**2 >= FEW_PIXELS:
+    if config.model.weights == RANDOM or config.encoded_pixels >= FEW_PIXELS:
         return False
     with torch.device("meta"):
         return architecture_of(config).build_encoder().mixes_samples()

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from copt_uda.errors import UserError
 from copt_uda.files import PARTIAL_SUFFIX, atomic_path, check_format_version, write_text
 from copt_uda.model_file import MODEL_NAME
+from copt_uda.yaml_file import as_yaml
 
 from .config import FORMAT_VERSION as CONFIG_VERSION
 from .config import Config
@@ -61,12 +61,18 @@ class RunFolder:
         """Whether `config.yaml` is one that a run wrote, and not somebody's own file of that name."""
         return self.config.is_file() and b"\nderived:" in self.config.read_bytes()
 
-    def has_settings(self, config: Config) -> bool:
+    def differences(self, config: Config) -> list[str]:
+        """The keys in which this run departs from `config`. An open one agrees with a value that was worked out."""
+        asked = config.result_settings()
         try:
-            saved = make_config(file=self.config).result_settings()
+            saved = make_config(file=self.config)
         except UserError:
-            return False
-        return all(value in (None, saved[key]) for key, value in config.result_settings().items())
+            return list(asked)
+        return [
+            key
+            for key, value in saved.result_settings().items()
+            if asked[key] != value and not (asked[key] is None and key in saved.derived)
+        ]
 
     def check_usable(self, resume: bool) -> None:
         """Refuse a folder in which training would replace something that it cannot make again."""
@@ -103,8 +109,7 @@ class RunFolder:
                     self.path.rmdir()
 
     def write_config(self, config: Config) -> None:
-        values = {"format_version": CONFIG_VERSION, **config.model_dump(mode="json")}
-        write_text(self.config, yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True))
+        write_text(self.config, as_yaml({"format_version": CONFIG_VERSION, **config.model_dump(mode="json")}))
 
     def write_log(self, rows: list[dict[str, float]]) -> None:
         with atomic_path(self.log) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
@@ -137,11 +142,11 @@ def _cells(row: dict[str, float]) -> list[str]:
 def default_folder(config: Config, resume: bool) -> Path:
     """`runs/<preset or data file>-<method>`, numbered if that is taken.
 
-    To resume, the last of those with the settings of `config`, or failing that the last of all.
+    To resume, the last of those whose settings are nearest to `config`.
     """
     name = f"{Path(config.data.file).stem if config.data.file else config.preset}-{config.method}"
     matches = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in RUNS.glob("*"))
     taken = {int(match[1] or 1): RUNS / match[0] for match in matches if match}
     if resume and taken:
-        return taken[max(taken, key=lambda number: (RunFolder(taken[number]).has_settings(config), number))]
+        return taken[max(taken, key=lambda number: (-len(RunFolder(taken[number]).differences(config)), number))]
     return RUNS / (f"{name}-{max(taken) + 1}" if taken else name)

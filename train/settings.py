@@ -29,6 +29,7 @@ _FOLLOWERS = {
     "steps": ("optimizer.warmup", "validate_every", "teacher.decay"),
     "batch_size": ("model.freeze_statistics",),
     "model.encoder": ("model.drop_path", "model.freeze_statistics"),
+    "model.hrda": ("model.freeze_statistics",),
     "model.weights": ("model.freeze_statistics",),
     "data.crop": ("masking.block", "rare_classes.crop_pixels", "model.freeze_statistics", *_SIZES),
     "data.size": _SIZES,
@@ -96,9 +97,9 @@ def _overlay(values: Settings, layer: Settings, same_data: bool) -> Settings:
         stale.add("model.freeze_blocks")
     derived = values.get("derived")
     derived = derived if isinstance(derived, list) else []
-    stale |= {key for cause in changed for key in _FOLLOWERS.get(cause, ()) if key in derived}
-    kept = {key: value for key, value in values.items() if key not in stale}
-    return kept | {"derived": [key for key in derived if str(key) not in changed | stale]} | layer
+    followers = {key for cause in changed for key in _FOLLOWERS.get(cause, ()) if key in derived}
+    kept = {key: value for key, value in values.items() if key not in stale} | dict.fromkeys(followers)
+    return kept | {"derived": [key for key in derived if str(key) not in changed | stale | followers]} | layer
 
 
 def parse_assignments(assignments: Sequence[str]) -> Settings:

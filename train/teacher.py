@@ -41,7 +41,8 @@ class Teacher:
         """`class_pixels` are each class's pixels in the source labels, which `config.balance` goes by."""
         self.config = config
         self.offsets: Tensor | None = None
-        if config.balance and class_pixels is not None:
+        if config.balance:
+            assert class_pixels is not None
             self.offsets = (config.balance * rarity(class_pixels)).to(student.mean.device).view(-1, 1, 1)
         self.network = deepcopy(student).requires_grad_(False).eval()
         for module, students in zip(self.network.modules(), student.modules(), strict=True):

@@ -2,7 +2,7 @@
 
 Eight arms of the `camvid-day2dusk` preset, three seeds each, one thread a run. A finished run's settings and
 scores go to `results/<arm>-<seed>/`, which `copt-compare` reads. Runs found there are skipped and interrupted
-ones resume, so the same command continues the study. Delete `results/`, or name another, to begin anew.
+ones resume, so the same command continues the study. To begin anew, name a new --results and --runs.
 """
 
 import argparse
@@ -17,10 +17,14 @@ from pathlib import Path
 from statistics import mean
 
 import yaml
+from copt_uda.train import make_config
 from copt_uda.train.run_folder import RunFolder
+from copt_uda.train.settings import parse_assignments
 
 from copt_uda.files import write_text
+from copt_uda.yaml_file import as_yaml
 
+PRESET = "camvid-day2dusk"
 ARMS = {
     "copt": ["method=copt", "copt.centred=false"],
     "centred": ["method=copt", "copt.centred=true"],
@@ -55,11 +59,13 @@ class Study:
 
     def score(self, arm: str, settings: list[str], seed: int) -> float:
         run, kept = (RunFolder(folder / f"{arm}-{seed}") for folder in (self.runs, self.results))
+        assignments = [f"seed={seed}", "validate_every=1000000", "report=false", *settings, *self.settings]
         if not kept.metrics.exists():
-            assignments = [f"seed={seed}", "validate_every=1000000", "report=false", *settings, *self.settings]
             places = ["--data", self.data, "--embeddings", self.embeddings, "--out", run.path]
-            command("copt-train --preset camvid-day2dusk --resume", *places, *(f"--set={a}" for a in assignments))
+            command(f"copt-train --preset {PRESET} --resume", *places, *(f"--set={a}" for a in assignments))
             keep(run, kept)
+        elif keys := kept.differences(make_config(PRESET, settings=parse_assignments(assignments))):
+            sys.exit(f"{kept.path} was made with another {', '.join(keys)}. Name a new --results and --runs.")
         miou: float = json.loads(kept.metrics.read_bytes())["miou"]
         print(f"{kept.path.name}: {miou:.1f}", flush=True)
         return miou
@@ -73,7 +79,7 @@ class Study:
         try:
             scores = {arm: start(arm, ARMS[arm]) for arm in ARMS}
             better = max(TEXT_ARMS, key=lambda arm: mean(score.result() for score in scores[arm]))
-            scores["shuffled"] = start("shuffled", [*ARMS[better], "copt.shuffle_text=true"])
+            scores["shuffled"] = start(f"{better}-shuffled", [*ARMS[better], "copt.shuffle_text=true"])
             for score in (score for arm in scores.values() for score in arm):
                 score.result()
         finally:
@@ -85,7 +91,7 @@ def keep(run: RunFolder, kept: RunFolder) -> None:
     config = yaml.safe_load(run.config.read_bytes())
     del config["embeddings"], config["data"]["root"]
     kept.path.mkdir(parents=True, exist_ok=True)
-    write_text(kept.config, yaml.safe_dump(config, sort_keys=False, default_flow_style=None))
+    write_text(kept.config, as_yaml(config))
     write_text(kept.metrics, run.metrics.read_text(encoding="utf-8"))
 
 

@@ -16,7 +16,7 @@ from copt_uda.train.data.loader import Loader, seed_dropout
 from copt_uda.train.data.split import Split
 from copt_uda.train.inputs import read_inputs
 from copt_uda.train.processes import Processes
-from copt_uda.train.rules import architecture_of, preprocessing_of
+from copt_uda.train.rules import model_of
 from copt_uda.train.scores import evaluate
 from copt_uda.train.settings import parse_assignments
 from copt_uda.train.teacher import Teacher
@@ -24,7 +24,6 @@ from torch import Tensor
 
 from copt_uda import Segmenter
 from copt_uda.classes import IGNORE
-from copt_uda.model_file import Model
 from copt_uda.models.encoder import BATCH_NORM
 from copt_uda.models.network import Network
 
@@ -80,7 +79,7 @@ def main() -> None:
     config, data, text = read_inputs(
         make_config("camvid-day2dusk", data=options.data, settings=settings), CPU, None, None
     )
-    assert data.val
+    assert data.val and not config.init
     step = build_step(config, data.classes, data.class_pixels, text, CPU)
     crops = fixed_crops(config, data.val.split, step.student)
 
@@ -92,7 +91,7 @@ def main() -> None:
 
     networks = {"as trained": step.student, "with target statistics": with_statistics_of(crops, step.student)}
     for name, network in networks.items():
-        model = Model(network.eval(), architecture_of(config), data.classes, preprocessing_of(config.data))
+        model = model_of(config, network.eval(), data.classes)
         print(f"mIoU {name}: {evaluate(Segmenter(model), data.val.split, Processes(CPU)).summary(None)['miou']:.1f}")
 
 

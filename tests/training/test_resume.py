@@ -151,6 +151,13 @@ def test_a_run_with_format_1_settings_resumes_as_it_began(stopped, resume):
     assert_as_if_left_alone("run", f"{command} --set teacher.decay=0.99")
 
 
+def test_a_run_with_a_value_of_its_own_is_not_taken_for_one_that_works_it_out(stopped):
+    stopped(RUN, 2)
+    stopped(f"{RUN} --set teacher.decay=0.5", 2)
+    assert "into runs/data-copt\n" in ok(f"{RUN} --resume").out
+    assert "teacher.decay: was 0.5, now 0.9" in refused(f"{RUN} --resume --preset own-data-cpu --out runs/data-copt-2")
+
+
 def test_a_damaged_or_newer_checkpoint_is_refused(stopped):
     stopped(f"{RUN} --out run", 1)
     torch.save(torch.load("run/last.pt", weights_only=True) | {"format_version": 99}, "run/last.pt")

@@ -167,6 +167,7 @@ def test_worked_out_values_follow_what_is_changed():
     assert make_config(file="run/config.yaml").masking.block == 2
     config = make_config(file="run/config.yaml", steps=400, settings={"data.crop": 128})
     assert (config.masking.block, config.optimizer.warmup, config.data.size) == (None, None, None)
+    assert (config.teacher.decay, config.model.freeze_statistics) == (None, None)
     assert config.rare_classes.crop_pixels == 7
     assert make_config(data="data.yaml", settings={"model.encoder": "mit-b0"}).model.freeze_blocks == 0
 
@@ -177,6 +178,7 @@ def test_worked_out_values_follow_what_is_changed():
         ("own-data-cpu", {}, False, 0.99),
         ("own-data-gpu", {}, False, 0.999),
         ("own-data-gpu", {"steps": 2000, "model.encoder": "resnet18"}, False, 0.995),
+        ("own-data-gpu", {"model.hrda": True, "model.encoder": "resnet18"}, True, 0.999),
         ("own-data-cpu", {"steps": 5, "model.encoder": "resnet18"}, True, 0.9),
         ("own-data-cpu", {"steps": 10**6, "model.encoder": "resnet18", "model.weights": "random"}, False, 0.999),
         ("gta2cs", {"steps": 100, "model.encoder": "resnet18", "data.crop": 128}, False, 0.999),

@@ -39,13 +39,13 @@ def test_the_study_runs_every_arm_once_and_shuffles_the_better_text_arm(monkeypa
     for better, centred in (("copt", "false"), ("centred", "true")):
         for arm in study.TEXT_ARMS:
             Path(f"results/{arm}-0/metrics.json").write_text(json.dumps({"miou": 1 + (arm == better)}))
-        Path("results/shuffled-0/metrics.json").unlink()
-        small.runs = Path("runs", better)
-        small.runs.mkdir()
-        artifact(small.embeddings, CAMVID.names)
         small.run(jobs=1)
-        assert f"centred: {centred}, shuffle_text: true" in Path("results/shuffled-0/config.yaml").read_text()
-    assert len(calls) == 10
+        assert f"centred: {centred}, shuffle_text: true" in Path(f"results/{better}-shuffled-0/config.yaml").read_text()
+    assert len(calls) == 9
+
+    small.settings = [*SETTINGS, "steps=3"]
+    with pytest.raises(SystemExit, match="made with another steps"):
+        small.run(jobs=1)
 
 
 @pytest.mark.usefixtures("_frames")

@@ -39,6 +39,11 @@ class Split:
     def labelled(self) -> bool:
         return bool(self.samples) and self.samples[0].label is not None
 
+    @property
+    def codings(self) -> list[Coding]:
+        """Each that the samples use, once."""
+        return list({id(sample.coding): sample.coding for sample in self.samples if sample.coding}.values())
+
     @cached_property
     def file_sizes(self) -> dict[str, int]:
         """Each image's size on disk, which tells apart sets that share names, such as one scene in two weathers."""

@@ -127,8 +127,7 @@ def _file_key(sample: Sample) -> bytes:
 
 
 def _cache_file(split: Split) -> Path:
-    codings = {id(sample.coding): sample.coding for sample in split.samples if sample.coding}
-    rules = sorted((sorted(coding.rows.items()), coding.kind) for coding in codings.values())
+    rules = sorted((sorted(coding.rows.items()), coding.kind) for coding in split.codings)
     identity = (
         _CACHE_VERSION,
         split.name,

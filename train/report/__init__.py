@@ -5,7 +5,6 @@ import io
 from importlib.resources import files
 
 import jinja2
-import yaml
 from PIL import Image
 from torch import Tensor
 
@@ -14,6 +13,7 @@ from copt_uda.files import write_text
 from copt_uda.images import Pixels
 from copt_uda.masks import colourise
 from copt_uda.models.network import Network
+from copt_uda.yaml_file import as_yaml
 
 from ..batch import Batch
 from ..history import SHARE, History
@@ -40,9 +40,7 @@ def write_report(
     page = environment.from_string(source).render(
         name=folder.path.resolve().name,
         config=config,
-        settings=yaml.safe_dump(
-            config.model_dump(mode="json"), sort_keys=False, default_flow_style=None, allow_unicode=True
-        ),
+        settings=as_yaml(config.model_dump(mode="json")),
         step=history.rows[-1]["step"],
         last=history.rows[-1],
         validation=history.validations[-1] if history.validations else None,
