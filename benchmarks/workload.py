@@ -22,7 +22,7 @@ def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta
     )
     apply_rules(config, device)
     text = torch.randn(19, 512, generator=torch.Generator().manual_seed(0)) if config.uses_copt else None
-    return build_step(config, CITYSCAPES, torch.arange(1, 20), text, device)
+    return build_step(config, CITYSCAPES, text, device)
 
 
 def make_batch(step: AdaptationStep, seed: int) -> Batch:

@@ -27,7 +27,6 @@ from .step import AdaptationStep
 def build_step(
     config: Config,
     classes: ClassSet,
-    class_pixels: Tensor,
     text: Tensor | None,
     device: torch.device,
     *,
@@ -52,7 +51,7 @@ def build_step(
     if text is not None:
         text = _shuffled(text, config.seed) if config.copt.shuffle_text else text
         copt = CoPTLoss(text, student.encoder.widths[-1], config.copt.decay, centred=config.copt.centred).to(device)
-    step = AdaptationStep(config, student.to(device), reference, distance_classes, copt, class_pixels)
+    step = AdaptationStep(config, student.to(device), reference, distance_classes, copt)
     tune(step)
     return step
 

@@ -88,7 +88,6 @@ class TeacherConfig(Schema):
     decay: Share | None = 0.999
     threshold: Share = 0.968
     mirror: bool = False
-    balance: Share = 0.0
 
 
 class MixConfig(Schema):

@@ -38,9 +38,7 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
             if checkpoint["step"] == config.steps and folder.metrics.exists():
                 processes.on_main(lambda: print(f"{folder.path} has already finished."))
                 return folder.read_metrics()
-        step = build_step(
-            config, data.classes, data.class_pixels, text, processes.device, init=init, resuming=bool(checkpoint)
-        )
+        step = build_step(config, data.classes, text, processes.device, init=init, resuming=bool(checkpoint))
         loop = Loop(step, data, folder, processes, inputs)
         if checkpoint:
             loop.resume(checkpoint)

@@ -38,7 +38,6 @@ _FOLLOWERS = {
     "runtime.device": ("runtime.precision",),
 }
 """The values that `rules.py` works out from each setting."""
-_NOT_IN_FORMAT_1 = {"model.freeze_statistics": False, "teacher.balance": 0.0}
 _PATHS = ("embeddings", "init", "data.file", "data.root")
 
 
@@ -151,7 +150,7 @@ def _read_file(path: Path) -> Settings:
     version = str(values.pop("format_version", FORMAT_VERSION))
     check_format_version(int(version) if version.isdecimal() else None, FORMAT_VERSION, path, "config")
     if int(version) == 1 and "derived" in values:  # a run wrote it, so its preset must add nothing
-        return _NOT_IN_FORMAT_1 | values
+        values.setdefault("model.freeze_statistics", False)
     return values
 
 

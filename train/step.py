@@ -42,15 +42,14 @@ class AdaptationStep:
         reference: Encoder | None = None,
         distance_classes: Tensor | None = None,
         copt: CoPTLoss | None = None,
-        class_pixels: Tensor | None = None,
     ):
-        """`reference` is the frozen pretrained encoder of the feature distance. `class_pixels` is for the teacher."""
+        """`reference` is the frozen pretrained encoder of the feature distance."""
         self.config = config
         self.student = student.train()
         self.reference = reference
         self.distance_classes = distance_classes
         self.copt = copt
-        self.teacher = Teacher(student, config.teacher, class_pixels) if config.uses_teacher else None
+        self.teacher = Teacher(student, config.teacher) if config.uses_teacher else None
         self.optimizer = build_optimizer(student, config.optimizer)
         self.finite = torch.ones((), dtype=torch.bool, device=student.mean.device)
         self.trained: nn.Module = student

@@ -13,9 +13,6 @@ from copt_uda.precision import widen
 from .batch import PADDING, USED
 from .config import TeacherConfig
 
-MOST_TIMES_RARER = 200
-"""Balancing treats no class as rarer than this, so that one with a few stray pixels cannot flood the labels."""
-
 
 class PseudoLabels(NamedTuple):
     labels: Tensor
@@ -30,20 +27,9 @@ def teacher_share(step: int, decay: float) -> float:
     return min(1 - 1 / (step + 1), decay)
 
 
-def rarity(class_pixels: Tensor) -> Tensor:
-    """The logarithm of how many times rarer each class is than the commonest. 0 for one that never occurs."""
-    times = (class_pixels.max() / class_pixels).clamp_max(MOST_TIMES_RARER)
-    return torch.where(class_pixels > 0, times.log(), 0)
-
-
 class Teacher:
-    def __init__(self, student: Network, config: TeacherConfig, class_pixels: Tensor | None = None):
-        """`class_pixels` are each class's pixels in the source labels, which `config.balance` goes by."""
+    def __init__(self, student: Network, config: TeacherConfig):
         self.config = config
-        self.offsets: Tensor | None = None
-        if config.balance:
-            assert class_pixels is not None
-            self.offsets = (config.balance * rarity(class_pixels)).to(student.mean.device).view(-1, 1, 1)
         self.network = deepcopy(student).requires_grad_(False).eval()
         for module, students in zip(self.network.modules(), student.modules(), strict=True):
             if isinstance(module, BATCH_NORM):
@@ -71,5 +57,4 @@ class Teacher:
         return PseudoLabels(labels, quality * (pixels == USED), quality)
 
     def probabilities(self, images: Tensor) -> Tensor:
-        logits = widen(self.network.predict(images))
-        return (logits if self.offsets is None else logits + self.offsets).softmax(1)
+        return widen(self.network.predict(images)).softmax(1)

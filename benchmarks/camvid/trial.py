@@ -80,7 +80,7 @@ def main() -> None:
         make_config("camvid-day2dusk", data=options.data, settings=settings), CPU, None, None
     )
     assert data.val and not config.init
-    step = build_step(config, data.classes, data.class_pixels, text, CPU)
+    step = build_step(config, data.classes, text, CPU)
     crops = fixed_crops(config, data.val.split, step.student)
 
     for number, batch in enumerate(Loader(config, data, step.student).batches(0, 0)):

@@ -134,19 +134,18 @@ def test_moved_inputs_resume_but_other_images_of_the_same_names_do_not(stopped):
 
 @pytest.mark.parametrize("resume", ["copt-train", f"{RUN} --set model.encoder=test_resnet"])
 def test_a_run_with_format_1_settings_resumes_as_it_began(stopped, resume):
-    """Format 1 lacks two settings. The preset would turn one of them on for this pretrained encoder."""
+    """Format 1 lacks `model.freeze_statistics`, which the preset would turn on for this pretrained encoder."""
     torch.save(timm.create_model("test_resnet").state_dict(), "weights.pth")
     weights = "--set model.weights=weights.pth"
     command = f"{RUN} --set model.encoder=test_resnet {weights} --set model.freeze_statistics=false"
     stopped(f"{command} --set teacher.decay=0.99 --out run", 5)
     checkpoint, config = torch.load("run/last.pt"), yaml.safe_load(Path("run/config.yaml").read_text())
     for settings in (checkpoint["inputs"]["config"], config):
-        del settings["model"]["freeze_statistics"], settings["teacher"]["balance"]
+        del settings["model"]["freeze_statistics"]
     torch.save(checkpoint, "run/last.pt")
     Path("run/config.yaml").write_text(yaml.safe_dump(config | {"format_version": 1}))
 
-    loaded = make_config("camvid-day2dusk", file="run/config.yaml")
-    assert (loaded.model.freeze_statistics, loaded.teacher.balance) == (False, 0)
+    assert make_config(file="run/config.yaml").model.freeze_statistics is False
     ok(f"{resume} {weights} --resume --out run")
     assert_as_if_left_alone("run", f"{command} --set teacher.decay=0.99")
 

@@ -18,7 +18,7 @@ from copt_uda.train.rules import apply_rules
 from copt_uda.train.settings import preset_names
 from copt_uda.train.step import AdaptationStep
 from downloads import build
-from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data, save
+from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from copt_uda import UserError
@@ -199,15 +199,6 @@ def test_frozen_statistics_outlast_validation_in_the_student_and_the_teacher(fro
         moved = {key.partition(".")[0] for key, value in state.items() if "running_mean" in key and value.any()}
         assert moved == ({"head"} if frozen else {"head", "encoder"})
     assert checkpoint["student"]["encoder.body.bn1.bias"].any()
-
-
-def test_balancing_goes_by_the_source_labels():
-    rows = np.zeros((48, 64), np.uint8)
-    rows[:, :20], rows[:4, :4] = 7, 1
-    for i in range(3):
-        save(f"day/masks/{i}.png", rows)
-    ok(f"{TRAIN} --steps 1 --set teacher.balance=1 --out run")
-    assert log_rows("run")[0]["share/car"] == 1  # the untrained teacher has no view of its own
 
 
 def test_a_config_edited_in_python_is_checked():

@@ -4,17 +4,14 @@ import numpy as np
 import pytest
 import torch
 from copt_uda.train.batch import draw
-from copt_uda.train.config import TeacherConfig
 from copt_uda.train.history import Meter
 from copt_uda.train.processes import Processes
-from copt_uda.train.teacher import Teacher
 from published_step import PublishedStep
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from workload import count_tflop, make_batch, make_step
 
 from copt_uda import CoPTLoss
-from copt_uda.models.architecture import Architecture
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 SMALL = {"model.encoder": "mit-b0", "model.head_width": 16, "data.crop": 128}
@@ -157,15 +154,6 @@ def test_the_mirrored_teacher_labels_a_mirrored_image_the_same():
     step = make_step(CPU, SMALL | {"teacher.mirror": True, "model.hrda": False})
     images, pixels = torch.randn(2, 3, 32, 32), torch.ones(2, 32, 32)
     assert step.teacher.label(images, pixels).labels.equal(step.teacher.label(images.flip(3), pixels).labels.flip(2))
-
-
-@pytest.mark.parametrize(("balance", "odds"), [(0, [1, 1, 1, 1]), (0.5, [1, 3, 200**0.5, 1]), (1, [1, 9, 200, 1])])
-def test_balancing_favours_rare_classes_up_to_a_limit_and_absent_ones_not_at_all(balance, odds):
-    student = Architecture(encoder="mit-b0", head_width=8).build(4)
-    torch.nn.init.zeros_(student.head.classifier.weight)
-    teacher = Teacher(student, TeacherConfig(balance=balance), torch.tensor([9 * 10**10, 10**10, 5, 0]))
-    probabilities = teacher.probabilities(torch.randn(2, 3, 32, 32))[1, :, 3, 5]
-    assert (probabilities / probabilities[0]).tolist() == pytest.approx(odds, rel=1e-5)
 
 
 def test_the_draws_follow_the_recipe():

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError, listing
@@ -30,11 +28,6 @@ class Data:
     @property
     def classes(self) -> ClassSet:
         return self.source.split.classes
-
-    @property
-    def class_pixels(self) -> Tensor:
-        """Each class's pixels in the source labels."""
-        return torch.from_numpy(self.source.counts.sum(0))
 
     def splits(self, config: Config) -> dict[str, Split]:
         """Those that a run with `config` uses, by role."""

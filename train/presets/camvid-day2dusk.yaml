@@ -12,4 +12,4 @@ data:
   size: [320, 240]
 rare_classes: {temperature: 0.02, crop_pixels: 500}
 optimizer: {lr: 2.5e-4, head_lr: 1e-2}
-teacher: {decay: null, threshold: 0.9, balance: 0.7}
+teacher: {decay: null}
