@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from camvid import study
 from commands import ok
+from copt_uda.train import make_config
+from copt_uda.train.run_folder import RunFolder
 from samples import SMALL_MODEL, artifact, metrics, save, scene
 
 from copt_uda.classes import CAMVID
@@ -56,3 +58,10 @@ def test_a_trial_scores_as_a_run_does_without_the_validation_frames():
     printed = subprocess.run([*script, *flags], capture_output=True, text=True, check=True).stdout
     ok("copt-train --preset camvid-day2dusk --method mic --set data.val=camvid/dusk-train --out run", *flags)
     assert "Step 2: " in printed and f"mIoU as trained: {metrics('run')['miou']:.1f}\n" in printed
+
+
+def test_the_published_table_is_that_of_the_kept_results_and_they_are_the_presets():
+    results = ROOT / "benchmarks/camvid/results"
+    assert ok("copt-compare", results).out in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    assert len(list(results.iterdir())) == 24
+    assert RunFolder(results / "copt-0").differences(make_config(study.PRESET)) == []
