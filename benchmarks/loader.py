@@ -15,18 +15,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from PIL import Image
+
+from copt_uda.classes import IGNORE
+from copt_uda.inference.preprocessing import fitted_size
+from copt_uda.models.encoder import IMAGENET_MEAN, IMAGENET_STD
 from copt_uda.train import make_config
 from copt_uda.train.data.benchmarks import CITYSCAPES_IDS
 from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.dataset import load_data
 from copt_uda.train.data.loader import Loader
 from copt_uda.train.data.split import Sample
-from copt_uda.train.rules import architecture_of, resolve
-from PIL import Image
-
-from copt_uda.classes import IGNORE
-from copt_uda.models.encoder import IMAGENET_MEAN, IMAGENET_STD
-from copt_uda.preprocessing import fitted_size
+from copt_uda.train.planning.rules import architecture_of, resolve
 
 
 def write_frames(root: Path, count: int) -> None:

@@ -11,16 +11,16 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from copt_uda.train import augment
-from copt_uda.train.batch import USED, Batch
-from copt_uda.train.optimizer import rate_factor
-from copt_uda.train.step import AdaptationStep
-from copt_uda.train.teacher import teacher_share
 from torch import Tensor, nn
 
 from copt_uda.classes import IGNORE
 from copt_uda.models.layers import resize
 from copt_uda.models.windows import window_starts
+from copt_uda.train.data.batch import NO_JITTER, USED, Batch, ColourDraws
+from copt_uda.train.method import augment
+from copt_uda.train.method.optimizer import rate_factor
+from copt_uda.train.method.step import AdaptationStep
+from copt_uda.train.method.teacher import teacher_share
 
 
 def as_map(tokens: Tensor, size: torch.Size) -> Tensor:
@@ -212,7 +212,7 @@ class PublishedStep:
         self.bank[present] = pixels.detach()
         return 1 - F.cosine_similarity(pixels.cov().flatten(), self.text[present].cov().flatten(), dim=0)
 
-    def recolour(self, images: Tensor, draws: augment.ColourDraws) -> Tensor:
-        if draws.order[0, 0] != augment.NO_JITTER:
+    def recolour(self, images: Tensor, draws: ColourDraws) -> Tensor:
+        if draws.order[0, 0] != NO_JITTER:
             images = augment.jitter(images, draws, self.student.mean, self.student.std)
         return dense_blur(images, draws.sigma.tolist()) if draws.sigma[0] else images

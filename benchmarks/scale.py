@@ -23,9 +23,9 @@ WRITE_MODEL = """
 import sys
 from pathlib import Path
 from copt_uda.classes import CAMVID, CITYSCAPES
-from copt_uda.model_file import save_model
-from copt_uda.train.rules import architecture_of, model_of
-from copt_uda.train.settings import make_config
+from copt_uda.inference.model_file import save_model
+from copt_uda.train.planning.rules import architecture_of, model_of
+from copt_uda.train.planning.layers import make_config
 
 config = make_config(sys.argv[1])
 classes = CAMVID if "camvid" in sys.argv[1] else CITYSCAPES

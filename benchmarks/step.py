@@ -15,14 +15,14 @@ from statistics import median
 from typing import Any
 
 import torch
-from copt_uda.train.batch import map_tensors
-from copt_uda.train.rules import apply_rules
-from copt_uda.train.settings import make_config, parse_assignments
 from published_step import PublishedStep
 from workload import count_tflop, make_batch, make_step
 
 from copt_uda.devices import pick_device
 from copt_uda.models import mit
+from copt_uda.train.data.batch import map_tensors
+from copt_uda.train.planning.layers import make_config, parse_assignments
+from copt_uda.train.planning.rules import apply_rules
 
 CPU_SIZE = {"model.encoder": "mit-b0", "data.crop": 256}
 _worker: dict[str, Any] = {}

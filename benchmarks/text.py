@@ -15,13 +15,13 @@ from tempfile import TemporaryDirectory
 
 import open_clip
 import torch
+
+from copt_uda.classes import CITYSCAPES
 from copt_uda.embed.averaging import class_means
 from copt_uda.embed.cli import DEFAULT_MODELS
 from copt_uda.embed.clip import ClipEncoder
 from copt_uda.embed.prompts import DEFAULT_TEMPLATE, Template
 from copt_uda.prompt_gen.paper import paper_answers
-
-from copt_uda.classes import CITYSCAPES
 
 BIN = Path(sys.executable).parent
 BATCH_SIZE = 64

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from copt_uda.train import Config, make_config
-from copt_uda.train.assemble import build_step
-from copt_uda.train.batch import USED, Batch, Images, draw, map_tensors
-from copt_uda.train.data.catalogue import OBJECTS
-from copt_uda.train.rules import apply_rules
-from copt_uda.train.step import AdaptationStep
 from torch.utils.flop_counter import FlopCounterMode
 
 from copt_uda.classes import CITYSCAPES, IGNORE
+from copt_uda.train import Config, make_config
+from copt_uda.train.data.batch import USED, Batch, Images, draw, map_tensors
+from copt_uda.train.data.catalogue import OBJECTS
+from copt_uda.train.method.assemble import build_step
+from copt_uda.train.method.step import AdaptationStep
+from copt_uda.train.planning.rules import apply_rules
 
 
 def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta2cs") -> AdaptationStep:

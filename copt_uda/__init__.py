@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .embeddings import load_embeddings
     from .errors import UserError
+    from .inference.segmenter import Segmenter
     from .loss import CoPTLoss
-    from .segmenter import Segmenter
 
 __all__ = ["CoPTLoss", "Segmenter", "UserError", "load_embeddings"]
 
 _MODULES = {
     "CoPTLoss": "loss",
-    "Segmenter": "segmenter",
+    "Segmenter": "inference.segmenter",
     "UserError": "errors",
     "load_embeddings": "embeddings",
 }

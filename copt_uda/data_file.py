@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from .classes import IGNORE, ClassSet, class_key, spread_colours
 from .errors import listing
+from .io.yaml_file import read_yaml_mapping
 from .schema import Schema
-from .yaml_file import read_yaml_mapping
 
 YAML_SUFFIXES = {".yaml", ".yml"}
 MAX_LABEL_VALUE = 65535

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .classes import class_key
 from .errors import UserError, listing
-from .files import atomic_path, check_format_version
+from .io.files import atomic_path, check_format_version
 
 FORMAT_VERSION = 1
 _REMAKE = "Make one with `copt-embed`."

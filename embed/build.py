@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from copt_uda.attributes import Answer
 from copt_uda.cli import notice
 from copt_uda.embeddings import Embeddings
 from copt_uda.errors import listing
+from copt_uda.text.attributes import Answer
 
 from .averaging import class_means
 from .encoder import TextEncoder

@@ -6,7 +6,7 @@ from pathlib import Path
 from copt_uda.classes import CLASS_SETS, class_key
 from copt_uda.data_file import YAML_SUFFIXES, read_data_file
 from copt_uda.errors import UserError, listing
-from copt_uda.phrases import checked_phrase, read_text
+from copt_uda.text.phrases import checked_phrase, read_text
 
 MAX_CLASSES = 5000
 MAX_NAME_LENGTH = 200

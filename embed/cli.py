@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from copt_uda.attributes import latest_table, read_table
 from copt_uda.cli import new_app, notice, run
 from copt_uda.errors import UserError
-from copt_uda.versions import ARTIFACTS, check_new
+from copt_uda.text.attributes import latest_table, read_table
+from copt_uda.text.versions import ARTIFACTS, check_new
 
 from .prompts import DEFAULT_TEMPLATE, Template
 

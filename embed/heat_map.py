@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from copt_uda.cli import notice
 from copt_uda.embeddings import Embeddings
-from copt_uda.files import atomic_path
+from copt_uda.io.files import atomic_path
 
 from .summary import correlation
 

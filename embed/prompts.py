@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from copt_uda.errors import UserError
-from copt_uda.phrases import checked_phrase, distinct
+from copt_uda.text.phrases import checked_phrase, distinct
 
 DEFAULT_TEMPLATE = "<class> with <attribute>"
 MAX_TEMPLATE_LENGTH = 1000

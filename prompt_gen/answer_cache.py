@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from copt_uda.cli import notice
-from copt_uda.domains import domain_key
-from copt_uda.files import check_format_version, write_text
-from copt_uda.versions import TABLES, Versions
+from copt_uda.io.files import check_format_version, write_text
+from copt_uda.text.domains import domain_key
+from copt_uda.text.versions import TABLES, Versions
 
 from .server import Server
 

@@ -11,13 +11,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from copt_uda.attribute_csv import write_csv
-from copt_uda.attributes import MAX_DOMAIN_LENGTH, MAX_DOMAINS, latest_table, read_table, write_table
 from copt_uda.cli import new_app, notice, run
-from copt_uda.domains import domain_key
 from copt_uda.errors import UserError
-from copt_uda.phrases import checked_phrase
-from copt_uda.versions import TABLES, check_new
+from copt_uda.text.attribute_csv import write_csv
+from copt_uda.text.attributes import MAX_DOMAIN_LENGTH, MAX_DOMAINS, latest_table, read_table, write_table
+from copt_uda.text.domains import domain_key
+from copt_uda.text.phrases import checked_phrase
+from copt_uda.text.versions import TABLES, check_new
 
 from .paper import paper_answers, spelling
 from .server import Server, server_is_set

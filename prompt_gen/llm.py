@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from tempfile import TemporaryFile
 
-from copt_uda.attributes import Answer
 from copt_uda.cli import notice
-from copt_uda.domains import canonical_domain
 from copt_uda.errors import UserError, listing
+from copt_uda.text.attributes import Answer
+from copt_uda.text.domains import canonical_domain
 
 from .answer_cache import FOLDER, AnswerCache, Record
 from .chat import Chat

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from importlib.resources import files
 
-from copt_uda.attributes import Answer
-from copt_uda.domains import canonical_domain
 from copt_uda.errors import UserError, listing
+from copt_uda.text.attributes import Answer
+from copt_uda.text.domains import canonical_domain
 
 
 def question(domain: str) -> str:

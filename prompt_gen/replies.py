@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from copt_uda.attributes import MAX_ATTRIBUTES
 from copt_uda.errors import UserError
-from copt_uda.phrases import CONTROL, distinct, tidy
+from copt_uda.text.attributes import MAX_ATTRIBUTES
+from copt_uda.text.phrases import CONTROL, distinct, tidy
 
 MAX_REPLY_LENGTH = 50_000
 MAX_WORDS = 12

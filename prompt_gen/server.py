@@ -8,7 +8,7 @@ from base64 import b64encode
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from copt_uda.errors import UserError
-from copt_uda.phrases import CONTROL
+from copt_uda.text.phrases import CONTROL
 
 OPENAI_URL = "https://api.openai.com/v1"
 HIDDEN = "[hidden]"

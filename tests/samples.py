@@ -12,9 +12,9 @@ from PIL import Image
 
 from copt_uda.classes import CITYSCAPES, ClassSet
 from copt_uda.embeddings import Embeddings, save_embeddings
-from copt_uda.model_file import Model, save_model
+from copt_uda.inference.model_file import Model, save_model
+from copt_uda.inference.preprocessing import Preprocessing
 from copt_uda.models.architecture import Architecture
-from copt_uda.preprocessing import Preprocessing
 
 CAMVID = os.environ.get("COPT_TEST_DATA")
 needs_camvid = pytest.mark.skipif(not CAMVID, reason="COPT_TEST_DATA does not name a folder with camvid/ in it")

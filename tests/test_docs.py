@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 from commands import ok
-from copt_uda.train import Config, make_config
-from copt_uda.train.settings import parse_assignments, preset_names
 from samples import own_data
+
+from copt_uda.train import Config, make_config
+from copt_uda.train.planning.layers import parse_assignments, preset_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .config import Config
+    from .config.schema import Config
     from .launch import train
-    from .settings import make_config
+    from .planning.layers import make_config
 
 __all__ = ["Config", "make_config", "train"]
 
-_MODULES = {"Config": "config", "make_config": "settings", "train": "launch"}
+_MODULES = {"Config": "config.schema", "make_config": "planning.layers", "train": "launch"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,15 +11,15 @@ import torch
 
 from copt_uda.cli import notice
 from copt_uda.errors import UserError, listing
-from copt_uda.model_file import load_model
+from copt_uda.inference.model_file import load_model
 
-from .assemble import build_step
-from .checkpoint import describe_inputs, read_checkpoint, refuse_changes
-from .config import Config
-from .inputs import read_inputs
-from .loop import Loop
-from .processes import join_processes
-from .run_folder import RunFolder, default_folder
+from .config.schema import Config
+from .method.assemble import build_step
+from .method.processes import join_processes
+from .planning.inputs import read_inputs
+from .records.checkpoint import describe_inputs, read_checkpoint, refuse_changes
+from .records.folder import RunFolder, default_folder
+from .run.loop import Loop
 
 
 def train(config: Config, out: str | Path | None = None, *, resume: bool = False) -> dict[str, Any]:

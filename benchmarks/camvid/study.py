@@ -17,12 +17,12 @@ from pathlib import Path
 from statistics import mean
 
 import yaml
-from copt_uda.train import make_config
-from copt_uda.train.run_folder import RunFolder
-from copt_uda.train.settings import parse_assignments
 
-from copt_uda.files import write_text
-from copt_uda.yaml_file import as_yaml
+from copt_uda.io.files import write_text
+from copt_uda.io.yaml_file import as_yaml
+from copt_uda.train import make_config
+from copt_uda.train.planning.layers import parse_assignments
+from copt_uda.train.records.folder import RunFolder
 
 PRESET = "camvid-day2dusk"
 ARMS = {

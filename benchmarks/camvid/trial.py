@@ -9,23 +9,23 @@ from copy import deepcopy
 
 import numpy as np
 import torch
-from copt_uda.train import Config, make_config
-from copt_uda.train.assemble import build_step
-from copt_uda.train.data.crops import Cropper
-from copt_uda.train.data.loader import Loader, seed_dropout
-from copt_uda.train.data.split import Split
-from copt_uda.train.inputs import read_inputs
-from copt_uda.train.processes import Processes
-from copt_uda.train.rules import model_of
-from copt_uda.train.scores import evaluate
-from copt_uda.train.settings import parse_assignments
-from copt_uda.train.teacher import Teacher
 from torch import Tensor
 
 from copt_uda import Segmenter
 from copt_uda.classes import IGNORE
 from copt_uda.models.encoder import BATCH_NORM
 from copt_uda.models.network import Network
+from copt_uda.train import Config, make_config
+from copt_uda.train.data.crops import Cropper
+from copt_uda.train.data.loader import Loader, seed_dropout
+from copt_uda.train.data.split import Split
+from copt_uda.train.method.assemble import build_step
+from copt_uda.train.method.processes import Processes
+from copt_uda.train.method.teacher import Teacher
+from copt_uda.train.planning.inputs import read_inputs
+from copt_uda.train.planning.layers import parse_assignments
+from copt_uda.train.planning.rules import model_of
+from copt_uda.train.scoring.scores import evaluate
 
 CPU = torch.device("cpu")
 Crops = list[tuple[Tensor, Tensor]]

@@ -22,9 +22,9 @@ def export(
     ] = None,
 ) -> None:
     """Write an ONNX model with the preprocessing and class names inside, checked against PyTorch."""
-    from ..export import default_size
-    from ..preprocessing import parse_size
-    from ..segmenter import Segmenter
+    from ..inference.export import default_size
+    from ..inference.preprocessing import parse_size
+    from ..inference.segmenter import Segmenter
 
     sides = parse_size(size or "")
     if size and not sides:

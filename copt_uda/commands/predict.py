@@ -21,8 +21,8 @@ def predict(
     device: DeviceOption = "auto",
 ) -> None:
     """Write a mask (<stem>.png) and an overlay (<stem>_overlay.jpg) for each image, at its size."""
-    from ..predict_files import plan_outputs, predict_files
-    from ..segmenter import Segmenter
+    from ..inference.predict_files import plan_outputs, predict_files
+    from ..inference.segmenter import Segmenter
 
     plan = plan_outputs(images, out, overwrite)
     failed = predict_files(Segmenter.load(model, device), plan)

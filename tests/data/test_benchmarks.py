@@ -11,10 +11,6 @@ import numpy as np
 import pytest
 import torch
 from commands import call, ok, refused
-from copt_uda.train import make_config
-from copt_uda.train.data.catalogue import Catalogue, named_split
-from copt_uda.train.data.labels import Coding
-from copt_uda.train.data.survey import survey
 from downloads import BENCHMARKS, CITYSCAPES_IDS, build, frame
 from formulas import checkpoint
 from PIL import Image
@@ -22,6 +18,10 @@ from samples import SMALL_MODEL, artifact, files_below, metrics, random_model, s
 
 from copt_uda import Segmenter
 from copt_uda.classes import CITYSCAPES
+from copt_uda.train import make_config
+from copt_uda.train.data.catalogue import Catalogue, named_split
+from copt_uda.train.data.labels import Coding
+from copt_uda.train.data.survey import survey
 
 GEOMETRY = sets({"data.crop": 64, "data.size": "128x64"})
 SMALL = sets({**SMALL_MODEL, "data.source_size": "160x80", "data.margins": [2, 8, 2, 2], "report": "false"})

@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 import pytest
 from commands import call, ok, refused
-from copt_uda.train import make_config
-from copt_uda.train.data.catalogue import Catalogue
-from copt_uda.train.data.survey import survey
 from PIL import Image, ImageOps
 from samples import DATA_FILE, TRAIN, files_below, metrics, own_data, save, scene
 
 from copt_uda import Segmenter, UserError
 from copt_uda.data_file import read_data_file
-from copt_uda.images import read_image
+from copt_uda.io.images import read_image
+from copt_uda.train import make_config
+from copt_uda.train.data.catalogue import Catalogue
+from copt_uda.train.data.survey import survey
 
 IMAGE, ROWS = scene(0)
 

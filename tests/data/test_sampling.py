@@ -5,18 +5,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from copt_uda.train import make_config
-from copt_uda.train.batch import MARGIN, PADDING, USED, tensors_of
-from copt_uda.train.data.catalogue import Catalogue
-from copt_uda.train.data.crops import Box, resized_crop
-from copt_uda.train.data.dataset import load_data
-from copt_uda.train.data.loader import Loader
-from copt_uda.train.rules import architecture_of, resolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import DATA_FILE, SMALL_MODEL, own_data, save, scene
 
-from copt_uda.preprocessing import fitted_size
+from copt_uda.inference.preprocessing import fitted_size
+from copt_uda.train import make_config
+from copt_uda.train.data.batch import MARGIN, PADDING, USED, tensors_of
+from copt_uda.train.data.catalogue import Catalogue
+from copt_uda.train.data.crops import Box, resized_crop
+from copt_uda.train.data.dataset import load_data
+from copt_uda.train.data.loader import Loader
+from copt_uda.train.planning.rules import architecture_of, resolve
 
 
 def loader(rank=0, **changes):

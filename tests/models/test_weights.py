@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from samples import random_model
 
 from copt_uda import UserError
-from copt_uda.model_file import load_model
+from copt_uda.inference.model_file import load_model
 from copt_uda.models.architecture import Architecture
 from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.state import below

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from copt_uda.train.augment import ColourDraws, blur, jitter
-from copt_uda.train.config import OptimizerConfig, TeacherConfig
-from copt_uda.train.data.rare_classes import class_probabilities
-from copt_uda.train.optimizer import build_optimizer, rate_factor
-from copt_uda.train.teacher import teacher_share
 from formulas import MEAN, STD, generator, golden, image, normal
 
 from copt_uda import CoPTLoss
 from copt_uda.models.architecture import Architecture
 from copt_uda.models.published import network_state
+from copt_uda.train.config.schema import OptimizerConfig, TeacherConfig
+from copt_uda.train.data.batch import ColourDraws
+from copt_uda.train.data.rare_classes import class_probabilities
+from copt_uda.train.method.augment import blur, jitter
+from copt_uda.train.method.optimizer import build_optimizer, rate_factor
+from copt_uda.train.method.teacher import teacher_share
 
 
 def test_learning_rates_and_teacher_decay():

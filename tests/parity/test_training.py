@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from copt_uda.train import make_config
-from copt_uda.train.batch import Batch, Draws, Images, draw_colour, map_tensors
-from copt_uda.train.losses import cells_filled
-from copt_uda.train.step import AdaptationStep
 from formulas import PRECISIONS, checkpoint, golden, image, normal
 
 from copt_uda.models.published import import_student, network_state
+from copt_uda.train import make_config
+from copt_uda.train.data.batch import Batch, Draws, Images, draw_colour, map_tensors
+from copt_uda.train.method.losses import cells_filled
+from copt_uda.train.method.step import AdaptationStep
 
 
 def build(run, device, dtype):

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import torch
 from commands import ok, refused
-from copt_uda.embed.heat_map import draw_heat_map
 from PIL import Image
 
 from copt_uda import load_embeddings
 from copt_uda.classes import CAMVID
+from copt_uda.embed.heat_map import draw_heat_map
 from copt_uda.embeddings import Embeddings, save_embeddings
 
 

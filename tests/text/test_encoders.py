@@ -10,14 +10,14 @@ import open_clip
 import pytest
 import torch
 from commands import GOLDEN, ok, refused
-from copt_uda.embed.causal_lm import CausalLMEncoder
-from copt_uda.embed.clip import ClipEncoder
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
 from copt_uda import CoPTLoss, load_embeddings
 from copt_uda.classes import CITYSCAPES
+from copt_uda.embed.causal_lm import CausalLMEncoder
+from copt_uda.embed.clip import ClipEncoder
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAMES = ["car", "traffic light"]

@@ -13,6 +13,7 @@ import openai
 import pandas as pd
 import pytest
 from commands import BIN, call
+
 from copt_uda.prompt_gen.chat import INSTRUCTION
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

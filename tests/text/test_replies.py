@@ -1,11 +1,11 @@
 """The forms in which chat models give a list."""
 
 import pytest
-from copt_uda.prompt_gen.replies import find_attributes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from copt_uda.phrases import checked_phrase
+from copt_uda.prompt_gen.replies import find_attributes
+from copt_uda.text.phrases import checked_phrase
 
 EXPECTED = ["blue-green tint", "soft, diffused light", "low SNR"]
 JSON = '{"attributes": ["blue-green tint", "soft, diffused light", "low SNR", "Low SNR."]}'

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from commands import ok, refused
 
-from copt_uda.versions import Versions
+from copt_uda.text.versions import Versions
 
 PAPER = json.loads((Path(__file__).parents[2] / "data/attributes/paper.json").read_text())
 FIRST = Path("data/attributes/v1.parquet")

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 from commands import GOLDEN, ok
-from copt_uda.train.data.labels import Coding
 from safetensors.torch import load_file
 from samples import CAMVID, artifact, metrics, needs_camvid
 
 from copt_uda import classes
 from copt_uda.embeddings import Embeddings, save_embeddings
+from copt_uda.train.data.labels import Coding
 
 
 def test_copt_beats_source_only_on_the_demos_target_scenes():

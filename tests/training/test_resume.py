@@ -12,9 +12,10 @@ import timm
 import torch
 import yaml
 from commands import call, ok, refused, start
-from copt_uda.train import make_config
-from copt_uda.train.step import AdaptationStep
 from samples import DATA_FILE, TRAIN, artifact, metrics, model_bytes, own_data, results_in_log, save, scene
+
+from copt_uda.train import make_config
+from copt_uda.train.method.step import AdaptationStep
 
 RUN = f"{TRAIN} --steps 12 --set log_every=2 --set checkpoint_every=3 --set validate_every=6"
 KILLS = int(os.environ.get("COPT_TEST_KILLS", 2))

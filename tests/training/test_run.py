@@ -12,18 +12,18 @@ import pytest
 import torch
 import yaml
 from commands import call, ok, refused, start
-from copt_uda.train import make_config, train
-from copt_uda.train.history import History
-from copt_uda.train.rules import apply_rules
-from copt_uda.train.settings import preset_names
-from copt_uda.train.step import AdaptationStep
 from downloads import build
 from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from copt_uda import UserError
 from copt_uda.embeddings import Embeddings, save_embeddings
-from copt_uda.model_file import load_model
+from copt_uda.inference.model_file import load_model
+from copt_uda.train import make_config, train
+from copt_uda.train.method.step import AdaptationStep
+from copt_uda.train.planning.layers import preset_names
+from copt_uda.train.planning.rules import apply_rules
+from copt_uda.train.records.history import History
 
 
 @pytest.fixture(autouse=True)

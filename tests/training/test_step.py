@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from copt_uda.train.batch import draw
-from copt_uda.train.history import Meter
-from copt_uda.train.processes import Processes
 from published_step import PublishedStep
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from workload import count_tflop, make_batch, make_step
 
 from copt_uda import CoPTLoss
+from copt_uda.train.data.batch import draw
+from copt_uda.train.method.processes import Processes
+from copt_uda.train.records.history import Meter
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 SMALL = {"model.encoder": "mit-b0", "model.head_width": 16, "data.crop": 128}

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from camvid import study
 from commands import ok
-from copt_uda.train import make_config
-from copt_uda.train.run_folder import RunFolder
 from samples import SMALL_MODEL, artifact, metrics, save, scene
 
 from copt_uda.classes import CAMVID
+from copt_uda.train import make_config
+from copt_uda.train.records.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 SMALL = SMALL_MODEL | {"model.encoder": "test_resnet", "steps": 2, "data.crop": 32, "data.size": "64x48"}

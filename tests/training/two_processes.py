@@ -4,11 +4,11 @@ import os
 import signal
 
 import torch
-from copt_uda.train.commands.train import main
-from copt_uda.train.step import AdaptationStep
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from copt_uda import CoPTLoss
+from copt_uda.train.commands.train import main
+from copt_uda.train.method.step import AdaptationStep
 
 RANK, step_once, exchanges = int(os.environ["RANK"]), AdaptationStep.__call__, []
 

@@ -10,7 +10,8 @@ from commands import call, ok, refused
 from PIL import Image
 from samples import class_set, files_below, random_model, save, scene
 
-from copt_uda import Segmenter, UserError, segmenter
+from copt_uda import Segmenter, UserError
+from copt_uda.inference import segmenter
 
 IMAGE = scene(0, (131, 77))[0]
 

@@ -22,7 +22,7 @@ def compare(
     plot: Annotated[Path, typer.Option(metavar="PNG", help="Where to draw the comparison.")] = Path("compare.png"),
 ) -> None:
     """Group runs by the settings in which they differ, with the mean and spread over their seeds."""
-    from .. import compare as comparing
+    from ..scoring import compare as comparing
 
     check_output(plot, ".png")
     comparison = comparing.compare(runs)

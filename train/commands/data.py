@@ -33,8 +33,9 @@ def check(
 ) -> None:
     """Read every image and label, count the classes, and list every problem."""
     from ..data.catalogue import Catalogue
-    from ..data.check import as_text, draw_sheet, findings, survey_all
-    from ..settings import make_config, parse_assignments
+    from ..data.check import as_text, findings, survey_all
+    from ..planning.layers import make_config, parse_assignments
+    from ..report.sheet import draw_sheet
 
     check_output(sheet, ".png")
     catalogue = Catalogue(make_config(preset, data=data, settings=parse_assignments(assignments or [])).data)

@@ -39,10 +39,10 @@ def evaluate(
     if submission and submission.exists():
         raise UserError(f"{submission} already exists. Choose another name, or remove it.")
 
-    from ..evaluation import Evaluation
-    from ..scores import score_table
-    from ..settings import parse_assignments
-    from ..submission import submission_split, write_submission
+    from ..planning.layers import parse_assignments
+    from ..scoring.evaluation import Evaluation
+    from ..scoring.scores import score_table
+    from ..scoring.submission import submission_split, write_submission
 
     evaluation = Evaluation(Path(model), preset, data, parse_assignments(assignments or []), device)
     test_split = submission_split(evaluation.config.data) if submission else None
@@ -59,7 +59,7 @@ def evaluate(
         if not as_json:
             print(f"{split.name}, {len(split.samples):,} images:\n{score_table(summary)}", flush=True)
         if tsne and pretrained:
-            from ..tsne import draw_tsne
+            from ..scoring.tsne import draw_tsne
 
             draw_tsne(evaluation.segmenter, pretrained, split, tsne)
             print(f"Drew {tsne}", file=sys.stderr)

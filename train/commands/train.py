@@ -32,7 +32,7 @@ def train(
     init: Annotated[str | None, typer.Option(metavar="MODEL", help="Start a new run from these weights.")] = None,
 ) -> None:
     """Adapt a segmentation model from labelled source images to unlabelled target images."""
-    from ..settings import choose_config, parse_assignments
+    from ..planning.layers import choose_config, parse_assignments
 
     flags = {"embeddings": embeddings, "method": method, "steps": steps, "seed": seed, "init": init}
     overrides = parse_assignments(assignments or []) | {key: value for key, value in flags.items() if value is not None}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from copt_uda.classes import CITYSCAPES, IGNORE
-from copt_uda.folders import file_name, find_images
+from copt_uda.io.folders import file_name, find_images
 
 from .labels import Coding
 from .split import Sample, Split

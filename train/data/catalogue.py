@@ -7,9 +7,9 @@ from typing import Literal
 from copt_uda.classes import CAMVID, CITYSCAPES, IGNORE, MAX_CLASSES
 from copt_uda.data_file import Folders, read_data_file
 from copt_uda.errors import UserError, nearest
-from copt_uda.images import Range
+from copt_uda.io.images import Range
 
-from ..config import DataConfig
+from ..config.schema import DataConfig
 from . import benchmarks, demo
 from .labels import Coding
 from .own import coding_of, paired_split

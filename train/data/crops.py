@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from copt_uda.classes import IGNORE
-from copt_uda.images import Pixels, read_image
-from copt_uda.preprocessing import fitted_size, needs_antialiasing, resize_image
+from copt_uda.inference.preprocessing import fitted_size, needs_antialiasing, resize_image
+from copt_uda.io.images import Pixels, read_image
 
-from ..batch import MARGIN, PADDING, USED
-from ..config import Config
-from ..rules import limit_of
+from ..config.schema import Config
+from ..planning.rules import limit_of
+from .batch import MARGIN, PADDING, USED
 from .labels import histogram
 from .split import Sample, Split
 

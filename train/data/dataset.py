@@ -7,9 +7,9 @@ import numpy as np
 
 from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError, listing
-from copt_uda.images import Range
+from copt_uda.io.images import Range
 
-from ..config import Config
+from ..config.schema import Config
 from .catalogue import Catalogue, Role
 from .split import Split
 from .survey import Survey, survey

@@ -8,7 +8,7 @@ from filelock import FileLock
 from PIL import Image, ImageDraw
 
 from copt_uda.classes import CITYSCAPES, ClassSet
-from copt_uda.images import Pixels
+from copt_uda.io.images import Pixels
 
 from .cache import cache_folder
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError, listing
-from copt_uda.images import Pixels, decode, is_deep, open_image, orientation, upright
+from copt_uda.io.images import Pixels, decode, is_deep, open_image, orientation, upright
 
 
 def histogram(values: Pixels) -> NDArray[np.int64]:

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from copt_uda.images import Pixels
+from copt_uda.io.images import Pixels
 from copt_uda.models.network import Network
 
-from ..batch import Batch, Images, draw, map_tensors
-from ..config import Config
+from ..config.schema import Config
+from .batch import Batch, Images, draw, map_tensors
 from .crops import Cropper
 from .dataset import Data
 from .labels import histogram

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from copt_uda.classes import IGNORE, ClassSet
 from copt_uda.data_file import DataFile, Folders
-from copt_uda.folders import file_name, find_images, without_suffix
+from copt_uda.io.folders import file_name, find_images, without_suffix
 
 from .labels import Coding
 from .split import Sample, Split

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config import RareClassConfig
+from ..config.schema import RareClassConfig
 from .survey import Survey
 
 MIN_IMAGE_SHARE = 3000 / (2048 * 1024)

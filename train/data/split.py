@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError
-from copt_uda.images import Pixels, exif_turn, open_image, upright, upright_size
+from copt_uda.io.images import Pixels, exif_turn, open_image, upright, upright_size
 
 from .labels import Coding
 

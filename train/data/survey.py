@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from copt_uda.cli import notice
 from copt_uda.errors import UserError
-from copt_uda.files import atomic_path
-from copt_uda.images import Range, decode, is_deep, open_image, upright_size
+from copt_uda.io.files import atomic_path
+from copt_uda.io.images import Range, decode, is_deep, open_image, upright_size
 from copt_uda.progress import track
 
 from .cache import cache_folder

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from copt_uda.classes import ClassSet
 from copt_uda.loss import CoPTLoss
 
-from ..history import LOSS, SHARE, History
-from ..plots import MOST_NAMES, class_legend, hex_colours, new_figure, png, short
+from ..records.history import LOSS, SHARE, History
+from .plots import MOST_NAMES, class_legend, hex_colours, new_figure, png, short
 
 
 def _marker(history: History) -> str:

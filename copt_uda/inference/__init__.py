@@ -1,0 +1,1 @@
+"""Using a trained model: its file, preprocessing, prediction, masks and export."""

@@ -1,0 +1,97 @@
+"""`model.safetensors`: a network with its architecture, classes and preprocessing."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+
+from ..classes import CITYSCAPES, ClassSet
+from ..errors import UserError
+from ..io.files import atomic_path, check_format_version
+from ..models.architecture import Architecture
+from ..models.network import Network
+from ..models.published import import_student
+from ..models.state import load_exactly, read_file, tensors_in
+from ..schema import Schema
+from .preprocessing import Preprocessing
+
+FORMAT_VERSION = 1
+MODEL_NAME = "model.safetensors"
+_METADATA_KEY = "copt_uda"
+
+PUBLISHED_HRDA = Preprocessing(size=(2048, 1024), window=1024)
+PUBLISHED_SINGLE_SCALE = Preprocessing(size=(1024, 512), window=None)
+
+
+@dataclass
+class Model:
+    network: Network
+    architecture: Architecture
+    classes: ClassSet
+    preprocessing: Preprocessing
+    published: bool = False
+    """Imported from a checkpoint that cannot show its classes or preprocessing, which are GTA → Cityscapes'."""
+
+
+class _Description(Schema):
+    format_version: int
+    architecture: Architecture
+    classes: ClassSet
+    preprocessing: Preprocessing
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+def save_model(model: Model, path: Path) -> None:
+    description = _Description(
+        format_version=FORMAT_VERSION,
+        architecture=model.architecture,
+        classes=model.classes,
+        preprocessing=model.preprocessing,
+        mean=tuple(model.network.mean.flatten().tolist()),
+        std=tuple(model.network.std.flatten().tolist()),
+    )
+    tensors = {
+        key: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for key, tensor in model.network.state_dict().items()
+    }
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(save(tensors, {_METADATA_KEY: description.model_dump_json()}))
+
+
+def load_model(location: str | Path) -> Model:
+    """Load a run folder, a `model.safetensors`, or a published DAFormer, HRDA, MIC or CoPT checkpoint."""
+    path = Path(location)
+    if path.is_dir():
+        path /= MODEL_NAME
+        if not path.exists():
+            raise UserError(f"{location} holds no {MODEL_NAME}. A run writes one with its first checkpoint.")
+    state = tensors_in(read_file(path, "a model"))
+    description = _read_description(path)
+    if description is None:
+        architecture, network = import_student(state, path, len(CITYSCAPES))
+        preprocessing = PUBLISHED_HRDA if architecture.detail_size else PUBLISHED_SINGLE_SCALE
+        return Model(network.eval(), architecture, CITYSCAPES, preprocessing, published=True)
+    network = description.architecture.build(len(description.classes))
+    load_exactly(network, state, path, description.architecture.encoder)
+    network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))
+    network.std.copy_(torch.tensor(description.std).view(3, 1, 1))
+    return Model(network.eval(), description.architecture, description.classes, description.preprocessing)
+
+
+def _read_description(path: Path) -> _Description | None:
+    if path.suffix.lower() != ".safetensors":
+        return None
+    with safe_open(path, "pt") as file:
+        text = (file.metadata() or {}).get(_METADATA_KEY)
+    if text is None:
+        return None
+    try:
+        values = dict(json.loads(text))
+    except (ValueError, TypeError):
+        values = {}
+    check_format_version(values.get("format_version"), FORMAT_VERSION, path, "model")
+    return _Description.parse(values, f"The description in {path} is damaged")

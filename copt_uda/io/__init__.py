@@ -1,0 +1,1 @@
+"""Reading and writing files: atomic writes, folders of images, images and YAML."""

@@ -1,0 +1,45 @@
+"""The short texts that prompts are made of, and the small text files that hold them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import UserError
+
+MAX_FILE_BYTES = 1_000_000
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same: composed accents, single spaces, nothing invisible."""
+    return " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff\xad]", "", text)).split())
+
+
+def checked_phrase(text: str, what: str, most: int) -> str:
+    """`text`, tidied. `what` starts the message if it is empty, too long or not printable."""
+    phrase = tidy(text)
+    if not phrase:
+        raise UserError(f"{what} is empty. Fill it in or remove it.")
+    if len(phrase) > most:
+        raise UserError(f"{what} is too long: {len(phrase):,} characters, and the limit is {most:,}.")
+    if found := CONTROL.search(phrase):
+        raise UserError(f"{what} holds the control character {found[0]!r}: {phrase[:60]!r}. Remove it.")
+    return phrase
+
+
+def distinct(phrases: Iterable[str]) -> list[str]:
+    """The phrases without repeats in any letter case, each as first spelled."""
+    firsts: dict[str, str] = {}
+    for phrase in phrases:
+        firsts.setdefault(phrase.casefold(), phrase)
+    return list(firsts.values())
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise UserError(f"{path} is larger than the limit for a text file, {MAX_FILE_BYTES:,} bytes.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from None

@@ -1,0 +1,213 @@
+"""Every setting of a run. The defaults are the paper's; None means that `rules.py` works the value out."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from copt_uda.data_file import Texts
+from copt_uda.inference.preprocessing import Size, parse_size
+from copt_uda.schema import Schema
+
+FORMAT_VERSION = 2
+"""Of `config.yaml`. A file that a user writes need not give it."""
+
+METHODS = ("source-only", "dacs", "mic", "copt")
+MASKING_METHODS = ("mic", "copt")
+
+
+def _word(typed: Any) -> Any:
+    return re.sub(r"[\s_]+", "-", typed.strip().lower()) if isinstance(typed, str) else typed
+
+
+def _size(typed: Any) -> Any:
+    return (parse_size(typed) if isinstance(typed, str) else None) or _word(typed)
+
+
+Word = BeforeValidator(_word)
+Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(ge=0)]
+Interval = Annotated[int, Field(ge=1)]
+
+
+class ModelConfig(Schema):
+    encoder: str = "mit-b5"
+    weights: str = "pretrained"
+    hrda: bool = False
+    head_width: int = Field(256, ge=1, le=4096)
+    input_scale: float = Field(1.0, gt=0, le=8)
+    dropout: Rate = 0.1
+    drop_path: Rate | None = None
+    freeze_blocks: Count = 0
+    freeze_statistics: bool | None = False
+
+
+class DataConfig(Schema):
+    root: str = "data"
+    file: str | None = None
+    source: str | None = None
+    target: str | None = None
+    val: str | None = None
+    domains: Texts = []
+    crop: int = Field(1024, ge=32, le=8192)
+    size: Annotated[Size | Literal["native"] | None, BeforeValidator(_size)] = None
+    source_size: Annotated[Size | Literal["native"] | None, BeforeValidator(_size)] = None
+    sliding: bool = True
+    max_class_share: Share = 0.75
+    margins: tuple[Count, Count, Count, Count] = (0, 0, 0, 0)
+    crop_margins: tuple[Count, Count] = (0, 0)
+    source_range: tuple[float, float] | None = None
+    target_range: tuple[float, float] | None = None
+
+
+class RareClassConfig(Schema):
+    enabled: bool = True
+    temperature: float = Field(0.01, gt=0)
+    min_pixels: Count | None = None
+    crop_pixels: Count | None = None
+
+
+class OptimizerConfig(Schema):
+    lr: Weight = 6e-5
+    head_lr: Weight = 6e-4
+    layer_decay: float = Field(1.0, gt=0, le=1)
+    weight_decay: Weight = 0.01
+    warmup: Count | None = None
+    warmup_start: Share = 1e-6
+
+
+class FeatureDistanceConfig(Schema):
+    weight: Weight = 0.005
+    classes: Texts | None = None
+    min_share: float = Field(0.75, gt=0.5, le=1)
+
+
+class TeacherConfig(Schema):
+    decay: Share | None = 0.999
+    threshold: Share = 0.968
+    mirror: bool = False
+
+
+class MixConfig(Schema):
+    weight: Weight = 1.0
+
+
+class MaskingConfig(Schema):
+    weight: Weight = 1.0
+    mode: Annotated[Literal["target", "source+target"], Word] = "target"
+    ratio: Share = 0.7
+    block: Interval | None = None
+
+
+class ColourConfig(Schema):
+    jitter: float = Field(0.2, ge=0, le=0.5)
+    jitter_probability: Share = 0.8
+    blur_probability: Share = 0.5
+    source: bool = False
+
+
+class CoPTConfig(Schema):
+    weight: Weight = 1.0
+    decay: Rate = 0.5
+    centred: bool = False
+    shuffle_text: bool = False
+
+
+class RuntimeConfig(Schema):
+    device: Annotated[str, Word] = "auto"
+    precision: Annotated[Literal["float32", "bfloat16"] | None, Word] = None
+    workers: int | None = Field(None, ge=0, le=256)
+    activation_checkpointing: bool = False
+    compile: bool = False
+    cuda_graph: bool = False
+
+
+class Config(Schema):
+    preset: Annotated[str | None, Word] = None
+    method: Annotated[Literal["source-only", "dacs", "mic", "copt"], Word] = "copt"
+    steps: int = Field(40_000, ge=1, le=10**8)
+    seed: int = Field(0, ge=0, lt=2**63)
+    batch_size: int = Field(2, ge=1, le=1024)
+    embeddings: str | None = None
+    init: str | None = None
+    log_every: Interval = 50
+    checkpoint_every: Interval = 1000
+    validate_every: Interval | None = None
+    report: bool = True
+
+    model: ModelConfig = ModelConfig()
+    data: DataConfig = DataConfig()
+    rare_classes: RareClassConfig = RareClassConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    feature_distance: FeatureDistanceConfig = FeatureDistanceConfig()
+    teacher: TeacherConfig = TeacherConfig()
+    mix: MixConfig = MixConfig()
+    masking: MaskingConfig = MaskingConfig()
+    colour: ColourConfig = ColourConfig()
+    copt: CoPTConfig = CoPTConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+    derived: list[str] = []
+    """The keys whose values `rules.py` worked out."""
+
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _unambiguous(cls, typed: Any) -> Any:
+        if isinstance(typed, str) and re.fullmatch(r"\d+\.000", typed.strip()):
+            raise ValueError("write it without a thousands separator")
+        return typed
+
+    @property
+    def encoded_pixels(self) -> int:
+        """In one call of the encoder on a training batch. HRDA's views have half the crop's side."""
+        return self.batch_size * self.data.crop**2 // (4 if self.model.hrda else 1)
+
+    @property
+    def uses_feature_distance(self) -> bool:
+        return self.feature_distance.weight > 0 and bool(self.feature_distance.classes)
+
+    @property
+    def uses_mix(self) -> bool:
+        return self.method != "source-only" and self.mix.weight > 0
+
+    @property
+    def uses_masking(self) -> bool:
+        return self.method in MASKING_METHODS and self.masking.weight > 0
+
+    @property
+    def uses_teacher(self) -> bool:
+        return self.uses_mix or self.uses_masking
+
+    @property
+    def uses_copt(self) -> bool:
+        return self.method == "copt" and self.copt.weight > 0
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting, by dotted key."""
+        flat: dict[str, Any] = {}
+        for key, value in self.model_dump(mode="json").items():
+            flat |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+        return flat
+
+    def result_settings(self) -> dict[str, Any]:
+        """The settings that shape the trained model."""
+        return {key: value for key, value in self.flat().items() if key not in _INCIDENTAL}
+
+
+# These leave the model as it is, or say where inputs lie whose contents are compared instead.
+_INCIDENTAL = {
+    "preset",
+    "log_every",
+    "checkpoint_every",
+    "validate_every",
+    "report",
+    "derived",
+    "embeddings",
+    "data.root",
+    "data.file",
+    "data.domains",
+    "runtime.device",
+    "runtime.workers",
+    "runtime.activation_checkpointing",
+}

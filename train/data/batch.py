@@ -1,0 +1,102 @@
+"""All that one step consumes: its images, and its random choices, drawn beforehand."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from copt_uda.models.network import Network
+
+from ..config.schema import ColourConfig, Config
+
+T = TypeVar("T")
+
+NO_JITTER = -1
+NO_BLUR = 0.0
+
+MARGIN, USED, PADDING = range(3)
+"""What a target pixel is. Only USED ones are trained on, and PADDING is no part of the image."""
+
+
+class Images(NamedTuple):
+    source: Tensor
+    """N×3×H×W: bytes from the loader, normalised for the step."""
+    labels: Tensor
+    target: Tensor
+    """Like `source`, and empty if the method has no teacher."""
+    target_pixels: Tensor
+    """N×H×W of MARGIN, USED or PADDING."""
+
+
+class ColourDraws(NamedTuple):
+    order: Tensor
+    """N×4: the operations in the order they are applied, or NO_JITTER."""
+    factors: Tensor
+    """N×4: brightness, contrast and saturation (1 changes nothing), and hue in full turns."""
+    sigma: Tensor
+    """N: the blur's width, or NO_BLUR."""
+
+
+class Draws(NamedTuple):
+    corners: Tensor
+    """3×2: where the detail crop of the source, mixed and masked pass begins."""
+    mix_classes: Tensor
+    """N×256: whether each label value is pasted from the source image."""
+    keep_blocks: Tensor
+    source_colour: ColourDraws
+    mix_colour: ColourDraws
+    masked_colour: ColourDraws
+
+
+class Batch(NamedTuple):
+    images: Images
+    draws: Draws
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], tree: T) -> T:
+    node: Any = tree
+    mapped = function(node) if isinstance(node, Tensor) else type(node)(*(map_tensors(function, x) for x in node))
+    return cast(T, mapped)
+
+
+def tensors_of(tree: Any) -> Iterator[Tensor]:
+    if isinstance(tree, Tensor):
+        yield tree
+    else:
+        for node in tree:
+            yield from tensors_of(node)
+
+
+def draw(rng: np.random.Generator, config: Config, network: Network, label_values: np.ndarray) -> Draws:
+    """`label_values` are the distinct values in the whole batch's source labels, the ignored one included."""
+    n, crop = config.batch_size, config.data.crop
+    mix_classes = np.zeros((n, 256), bool)
+    for chosen in mix_classes:
+        chosen[rng.choice(label_values, (len(label_values) + 1) // 2, replace=False)] = True
+    assert config.masking.block is not None
+    cells = max(round(crop / config.masking.block), 1)
+    return Draws(
+        corners=torch.tensor([network.draw_corner(rng, (crop, crop)) for _ in range(3)]),
+        mix_classes=torch.from_numpy(mix_classes),
+        keep_blocks=torch.from_numpy(rng.random((n, cells, cells)) > config.masking.ratio),
+        source_colour=draw_colour(rng, config.colour, n, shared=False),
+        mix_colour=draw_colour(rng, config.colour, n, shared=False),
+        masked_colour=draw_colour(rng, config.colour, n, shared=True),
+    )
+
+
+def draw_colour(rng: np.random.Generator, config: ColourConfig, n: int, shared: bool) -> ColourDraws:
+    """One toss each decides jitter and blur for the whole batch. `shared` gives it one order and one sigma."""
+    jittered, blurred = rng.random(2) < (config.jitter_probability, config.blur_probability)
+    factors = rng.uniform(-config.jitter, config.jitter, (n, 4)) + np.array([1, 1, 1, 0])
+    order = rng.permuted(np.tile(np.arange(4), (n, 1)), axis=1)
+    sigma = rng.uniform(0.15, 1.15, n)
+    if shared:
+        order[:], sigma[:] = order[0], sigma[0]
+    return ColourDraws(
+        torch.from_numpy(np.where(jittered, order, NO_JITTER)),
+        torch.from_numpy(factors).float(),
+        torch.from_numpy(np.where(blurred, sigma, NO_BLUR)).float(),
+    )

@@ -1,0 +1,126 @@
+"""Building the networks and the step that a config describes."""
+
+import inspect
+import warnings
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from copt_uda.classes import ClassSet
+from copt_uda.errors import UserError
+from copt_uda.inference.model_file import Model
+from copt_uda.loss import CoPTLoss
+from copt_uda.models.network import Network
+from copt_uda.models.pretrained import load_pretrained
+from copt_uda.models.recompute import recompute_in_backward
+
+from ..config.schema import Config
+from ..planning.rules import architecture_of
+from .cuda_graph import Graphed
+from .step import AdaptationStep
+
+
+def build_step(
+    config: Config,
+    classes: ClassSet,
+    text: Tensor | None,
+    device: torch.device,
+    *,
+    init: Model | None = None,
+    resuming: bool = False,
+) -> AdaptationStep:
+    """The step at its start. When `resuming`, no weights are fetched, as a checkpoint will replace them all."""
+    torch.manual_seed(config.seed)
+    model = config.model
+    student = architecture_of(config).build(len(classes), dropout=model.dropout, drop_path=model.drop_path or 0)
+    _check_crop(student, config)
+    _freeze(student, config)
+    if not resuming and (init is None or config.uses_feature_distance):
+        load_pretrained(student.encoder, model.encoder, model.weights)
+
+    reference = distance_classes = copt = None
+    if config.uses_feature_distance:
+        reference = deepcopy(student.encoder).requires_grad_(False).eval().to(device)
+        distance_classes = torch.tensor(classes.rows(config.feature_distance.classes or []), device=device)
+    if init is not None:
+        _start_from(student, classes, init)
+    if text is not None:
+        text = _shuffled(text, config.seed) if config.copt.shuffle_text else text
+        copt = CoPTLoss(text, student.encoder.widths[-1], config.copt.decay, centred=config.copt.centred).to(device)
+    step = AdaptationStep(config, student.to(device), reference, distance_classes, copt)
+    tune(step)
+    return step
+
+
+def tune(step: AdaptationStep) -> None:
+    """Apply the `runtime` settings, and share the work if there are several processes."""
+    runtime = step.config.runtime
+    if runtime.compile:
+        torch._dynamo.config.recompile_limit = 256  # the blocks share their code, but not their shapes
+        for part in (step.student, step.teacher and step.teacher.network, step.reference):
+            for unit in part.units() if part else []:
+                unit.forward = torch.compile(unit.forward, dynamic=False)
+    if runtime.activation_checkpointing:
+        for unit in step.student.units():
+            recompute_in_backward(unit)
+    if runtime.cuda_graph:
+        step.gradients = Graphed(step.compute_gradients)
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        # Batch norm stays within each process. PyTorch 2.14 has renamed the option for that.
+        renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+        options: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+        # Depthwise gradients differ from their weights only in the stride of an axis of length 1.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+        step.trained = DistributedDataParallel(step.student, **options)
+
+
+def _check_crop(student: Network, config: Config) -> None:
+    """The labels line up with the last feature map only if its cells cover the crop exactly."""
+    stride, scale, crop = student.encoder.strides[-1], config.model.input_scale, config.data.crop
+    fixed = student.encoder.fixed_side
+    if fixed and (crop != fixed or config.model.hrda or not config.data.sliding):
+        raise UserError(
+            f"{config.model.encoder} takes only {fixed}×{fixed} images. "
+            f"Set data.crop={fixed}, data.sliding=true and model.hrda=false."
+        )
+    fitting = [side for side in range(32, 8193) if abs(side * scale / stride - round(side * scale / stride)) < 1e-3]
+    if crop not in fitting:
+        closest = sorted(sorted(fitting, key=lambda side: abs(side - crop))[:2])
+        fix = f"data.crop to {' or '.join(map(str, closest))}" if closest else "model.input_scale=1"
+        scaled = f", scaled by {scale:g}," if scale != 1 else ""
+        raise UserError(
+            f"{config.model.encoder} has a stride of {stride}, which a crop of {crop}{scaled} does not meet. Set {fix}."
+        )
+    if config.encoded_pixels == stride**2 and student.encoder.mixes_samples() and not config.model.freeze_statistics:
+        raise UserError("Batch norm needs more than one cell to average over. Raise batch_size or data.crop.")
+
+
+def _freeze(student: Network, config: Config) -> None:
+    layers, count = student.encoder.layers(), config.model.freeze_blocks
+    if count > len(layers):
+        raise UserError(f"{config.model.encoder} has {len(layers)} blocks. Set model.freeze_blocks to that or fewer.")
+    for layer in layers[:count]:
+        for parameter in layer:
+            parameter.requires_grad_(False)
+    student.encoder.frozen_statistics = bool(config.model.freeze_statistics)
+
+
+def _start_from(student: Network, classes: ClassSet, init: Model) -> None:
+    """Take `init`'s weights. Classifier rows go by class name, and new classes keep their random ones."""
+    state, fresh = init.network.state_dict(), student.state_dict()
+    for key in [key for key in fresh if not key.startswith("encoder.") and ".classifier." in key]:
+        rows = enumerate(init.classes.rows(classes.names))
+        state[key] = torch.stack([fresh[key][new] if old is None else state[key][old] for new, old in rows])
+    student.load_state_dict(state)
+
+
+def _shuffled(text: Tensor, seed: int) -> Tensor:
+    """The rows in one random cycle, so that no class keeps its own."""
+    order = np.random.default_rng(seed).permutation(len(text))
+    shuffled = text.clone()
+    shuffled[order] = text[np.roll(order, 1)]
+    return shuffled

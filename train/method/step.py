@@ -1,0 +1,161 @@
+"""One step of adaptation: MIC's self-training, and the CoPT loss on its source pass.
+
+Shapes are static and nothing is read from the device, so the host can run ahead of a GPU.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from copt_uda.loss import CoPTLoss
+from copt_uda.models.encoder import Encoder
+from copt_uda.models.network import Network, Output
+from copt_uda.precision import true_float32
+
+from ..config.schema import Config
+from ..data.batch import Batch, ColourDraws, Draws, Images
+from . import augment
+from .losses import cells_filled, feature_distance, segmentation_loss
+from .optimizer import build_optimizer, rate_factor, set_rates
+from .teacher import PseudoLabels, Teacher
+
+SOURCE, MIX, MASKED = range(3)
+
+
+class Outcome(NamedTuple):
+    losses: dict[str, Tensor]
+    """Each term with its weight applied, so their sum is the objective."""
+    pseudo: PseudoLabels | None
+    views: dict[str, Tensor]
+    """The normalised images that each pass saw."""
+
+
+class AdaptationStep:
+    def __init__(
+        self,
+        config: Config,
+        student: Network,
+        reference: Encoder | None = None,
+        distance_classes: Tensor | None = None,
+        copt: CoPTLoss | None = None,
+    ):
+        """`reference` is the frozen pretrained encoder of the feature distance."""
+        self.config = config
+        self.student = student.train()
+        self.reference = reference
+        self.distance_classes = distance_classes
+        self.copt = copt
+        self.teacher = Teacher(student, config.teacher) if config.uses_teacher else None
+        self.optimizer = build_optimizer(student, config.optimizer)
+        self.finite = torch.ones((), dtype=torch.bool, device=student.mean.device)
+        self.trained: nn.Module = student
+        """The student, or its wrapper when there are several processes."""
+        self.gradients: Callable[[Batch], Outcome] = self.compute_gradients
+        self.last_pass = MASKED if config.uses_masking else MIX if config.uses_mix else SOURCE
+
+    def __call__(self, step: int, batch: Batch) -> Outcome:
+        set_rates(self.optimizer, rate_factor(step, self.config.steps, self.config.optimizer))
+        if self.teacher:
+            self.teacher.follow(step)
+        with true_float32():
+            outcome = self.gradients(batch)
+        self.finite &= torch.stack(list(outcome.losses.values())).isfinite().all()
+        self.optimizer.step()
+        return outcome
+
+    def compute_gradients(self, batch: Batch) -> Outcome:
+        self.optimizer.zero_grad()
+        images, draws = self._normalised(batch.images), batch.draws
+        views = {"source": images.source}
+        if self.config.colour.source:
+            views["source"] = self._recolour(images.source, draws.source_colour)
+        losses = self._source_pass(views["source"], images.labels, draws)
+        if self.teacher is None:
+            return Outcome(losses, None, views)
+
+        with self._autocast():
+            pseudo = self.teacher.label(images.target, images.target_pixels)
+        views["target"] = images.target
+        if self.config.uses_mix:
+            views["mixed"], labels, weights = self._mix(images, pseudo, draws)
+            losses["mix"] = self._pass(MIX, views["mixed"], labels, weights, draws, self.config.mix.weight)
+        if self.config.uses_masking:
+            views["masked"], labels, weights = self._mask(images, pseudo, draws)
+            losses["masked"] = self._pass(MASKED, views["masked"], labels, weights, draws, self.config.masking.weight)
+        return Outcome(losses, pseudo, views)
+
+    def _source_pass(self, images: Tensor, labels: Tensor, draws: Draws) -> dict[str, Tensor]:
+        """Cross-entropy, feature distance and the CoPT loss, with one backward pass for them all."""
+        with self._synchronised(SOURCE):
+            output, loss = self._segment(images, labels, None, draws.corners[SOURCE])
+            terms = {"source": loss}
+            if self.reference is not None and self.distance_classes is not None:
+                settings = self.config.feature_distance
+                with torch.no_grad(), self._autocast():
+                    pretrained = self.student.last_features(images, self.reference)
+                cells = cells_filled(labels, self.distance_classes, pretrained.shape[2:], settings.min_share)
+                terms["feature_distance"] = settings.weight * feature_distance(output.features, pretrained, cells)
+            if self.copt is not None:
+                terms["copt"] = self.config.copt.weight * self.copt(output.features, labels)
+            torch.stack(list(terms.values())).sum().backward()
+        return {name: term.detach() for name, term in terms.items()}
+
+    def _mix(self, images: Images, pseudo: PseudoLabels, draws: Draws) -> tuple[Tensor, Tensor, Tensor]:
+        """ClassMix: half of the source classes, pasted onto the target image."""
+        pasted = augment.class_mask(images.labels, draws.mix_classes)
+        mixed = self._recolour(torch.where(pasted[:, None], images.source, images.target), draws.mix_colour)
+        return (
+            mixed,
+            torch.where(pasted, images.labels, pseudo.labels),
+            torch.where(pasted, 1, pseudo.weights),
+        )
+
+    def _mask(self, images: Images, pseudo: PseudoLabels, draws: Draws) -> tuple[Tensor, Tensor, Tensor]:
+        """Masked consistency: the labels of whole images, to be found with most of their blocks hidden."""
+        if self.config.masking.mode == "target":
+            whole = self._recolour(images.target, draws.masked_colour)
+            labels, weights = pseudo.labels, pseudo.weights
+        else:
+            half = len(images.source) // 2
+            whole = torch.cat([images.source[:half], images.target[:half]])
+            labels = torch.cat([images.labels[:half], pseudo.labels[:half]])
+            weights = torch.cat([torch.ones_like(pseudo.weights[:half]), pseudo.weights[:half]])
+        return augment.hide_blocks(whole, draws.keep_blocks), labels, weights
+
+    def _pass(self, which: int, images: Tensor, labels: Tensor, weights: Tensor, draws: Draws, factor: float) -> Tensor:
+        with self._synchronised(which):
+            loss = factor * self._segment(images, labels, weights, draws.corners[which])[1]
+            loss.backward()
+        return loss.detach()
+
+    def _segment(self, images: Tensor, labels: Tensor, weights: Tensor | None, corner: Tensor) -> tuple[Output, Tensor]:
+        with self._autocast():
+            output: Output = self.trained(images, corner)
+        return output, segmentation_loss(output, labels, weights, corner, self.student.detail_size)
+
+    def _normalised(self, images: Images) -> Images:
+        if not images.source.is_floating_point():
+            normalise = self.student.normalise
+            images = images._replace(source=normalise(images.source), target=normalise(images.target))
+        return images._replace(labels=images.labels.long())
+
+    def _recolour(self, images: Tensor, draws: ColourDraws) -> Tensor:
+        if self.config.colour.jitter_probability:
+            images = augment.jitter(images, draws, self.student.mean, self.student.std)
+        return augment.blur(images, draws.sigma) if self.config.colour.blur_probability else images
+
+    def _autocast(self) -> AbstractContextManager[object]:
+        if self.config.runtime.precision != "bfloat16":
+            return nullcontext()
+        return torch.autocast(self.finite.device.type, torch.bfloat16, cache_enabled=False)
+
+    def _synchronised(self, which: int) -> AbstractContextManager[object]:
+        """Processes exchange their gradients once a step, in its last backward pass."""
+        if isinstance(self.trained, DistributedDataParallel) and which != self.last_pass:
+            skipping: AbstractContextManager[object] = self.trained.no_sync()
+            return skipping
+        return nullcontext()

@@ -1,0 +1,90 @@
+"""`last.pt`, and the check that a resumed run is the same run."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from copt_uda.errors import UserError, first_line, listing
+from copt_uda.io.files import atomic_path, check_format_version
+from copt_uda.models.state import read_file
+
+from ..config.schema import Config
+from ..data.dataset import Data
+from ..method.step import AdaptationStep
+
+FORMAT_VERSION = 1
+
+
+def _parts(step: AdaptationStep) -> dict[str, Any]:
+    parts = {
+        "student": step.student,
+        "teacher": step.teacher and step.teacher.network,
+        "reference": step.reference,
+        "copt": step.copt,
+        "optimizer": step.optimizer,
+    }
+    return {name: part for name, part in parts.items() if part is not None}
+
+
+def save_checkpoint(path: Path, step: AdaptationStep, progress: dict[str, Any]) -> None:
+    state = {name: part.state_dict() for name, part in _parts(step).items()}
+    try:
+        with atomic_path(path) as scratch, scratch.open("wb") as file:
+            torch.save({"format_version": FORMAT_VERSION, **progress, **state}, file)
+    except (OSError, RuntimeError) as error:
+        raise UserError(
+            f"{path} could not be written: {first_line(error.__context__ or error)}. Any earlier checkpoint is "
+            "as it was. Make room on the disk, then repeat the command with --resume."
+        ) from None
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    content = read_file(path, "a checkpoint")
+    check_format_version(content.get("format_version"), FORMAT_VERSION, path, "checkpoint")
+    return content
+
+
+def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
+    for name, part in _parts(step).items():
+        part.load_state_dict(content.pop(name))
+
+
+def describe_inputs(config: Config, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
+    """All that shapes a run, but for the contents of its images and labels, which may be repaired."""
+    codings = data.source.split.codings if config.data.file else []
+    return {
+        "config": config.model_dump(mode="json"),
+        "processes": processes,
+        "classes": list(data.classes.names),
+        "label_values": [sorted(coding.rows.items()) for coding in codings],
+        "files": {role: split.file_sizes for role, split in data.splits(config).items() if role != "val"},
+        "text": text,
+    }
+
+
+def refuse_changes(then: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
+    before, after = (
+        Config.parse(inputs["config"], "The checkpoint's settings").result_settings() for inputs in (then, now)
+    )
+    before |= {key: then[key] for key in ("processes", "classes")}
+    after |= {key: now[key] for key in ("processes", "classes")}
+    changes = [f"{key}: was {before[key]}, now {value}" for key, value in after.items() if before[key] != value]
+    if then["label_values"] != now["label_values"]:
+        changes.append("the data file maps label values to other classes")
+    for role in sorted(then["files"].keys() & now["files"].keys()):
+        old, new = then["files"][role], now["files"][role]
+        # A few changed files have been repaired. If most have changed, this is other data under the same names.
+        changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
+        replaced = changed if len(changed) > max(len(old) / 2, 1) else set()
+        for verb, names in (("added", new.keys() - old), ("gone", old.keys() - new), ("replaced", replaced)):
+            changes += [f"{role} images {verb}: {listing(sorted(names), 5)}"] if names else []
+    if then["text"] is not None and now["text"] is not None and not then["text"].equal(now["text"]):
+        changes.append(f"embeddings: {now['config']['embeddings']} does not hold those that the run began with")
+    if changes:
+        raise UserError(
+            "\n  ".join([f"{folder} cannot be resumed, as these differences would change its result:", *changes])
+            + f"\nUndo them, resume with the run's own settings by giving only --resume --out {folder}, "
+            f"or start a new run from its weights with --init {folder}."
+        )

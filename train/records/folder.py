@@ -1,0 +1,152 @@
+"""A run's folder: its files, and the lock that keeps a second run out."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from copt_uda.errors import UserError
+from copt_uda.inference.model_file import MODEL_NAME
+from copt_uda.io.files import PARTIAL_SUFFIX, atomic_path, check_format_version, write_text
+from copt_uda.io.yaml_file import as_yaml
+
+from ..config.schema import FORMAT_VERSION as CONFIG_VERSION
+from ..config.schema import Config
+from ..planning.layers import make_config
+
+METRICS_VERSION = 1
+RUNS = Path("runs")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "last.pt"
+
+    @property
+    def model(self) -> Path:
+        return self.path / MODEL_NAME
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.csv"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def holds_run(self) -> bool:
+        return any(
+            file.exists() for file in (self.config, self.checkpoint, self.model, self.log, self.metrics, self.report)
+        )
+
+    def has_config(self) -> bool:
+        """Whether `config.yaml` is one that a run wrote, and not somebody's own file of that name."""
+        return self.config.is_file() and b"\nderived:" in self.config.read_bytes()
+
+    def differences(self, config: Config) -> list[str]:
+        """The keys in which this run departs from `config`. An open one agrees with a value that was worked out."""
+        asked = config.result_settings()
+        try:
+            saved = make_config(file=self.config)
+        except UserError:
+            return list(asked)
+        return [
+            key
+            for key, value in saved.result_settings().items()
+            if asked[key] != value and not (asked[key] is None and key in saved.derived)
+        ]
+
+    def check_usable(self, resume: bool) -> None:
+        """Refuse a folder in which training would replace something that it cannot make again."""
+        if not self.holds_run() or (resume and self.checkpoint.exists()):
+            return
+        resumable = self.checkpoint.exists() or (self.has_config() and not self.model.exists())
+        if not resumable or (resume and self.metrics.exists()):
+            raise UserError(
+                f"{self.path} already holds a run's files, or others of their names, and no last.pt to resume from. "
+                "Choose another --out."
+            )
+        if not resume:
+            raise UserError(f"{self.path} already holds a run. Continue it with --resume, or choose another --out.")
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder's lock, which the system lifts when the process dies."""
+        is_new = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"Another run is training into {self.path}. Stop it, or choose another --out.") from None
+        try:
+            for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+            if is_new and not self.holds_run():
+                with suppress(OSError):
+                    Path(lock.lock_file).unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def write_config(self, config: Config) -> None:
+        write_text(self.config, as_yaml({"format_version": CONFIG_VERSION, **config.model_dump(mode="json")}))
+
+    def write_log(self, rows: list[dict[str, float]]) -> None:
+        with atomic_path(self.log) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([list(rows[0]), *map(_cells, rows)] if rows else [])
+
+    def append_log(self, rows: list[dict[str, float]]) -> None:
+        """Add the last of `rows`."""
+        if len(rows) == 1:
+            self.write_log(rows)
+            return
+        with self.log.open("a", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerow(_cells(rows[-1]))
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        write_text(self.metrics, json.dumps({"format_version": METRICS_VERSION, **metrics}, indent=2) + "\n")
+
+    def read_metrics(self) -> dict[str, Any]:
+        try:
+            metrics = dict(json.loads(self.metrics.read_bytes()))
+        except (ValueError, TypeError):
+            metrics = {}
+        check_format_version(metrics.get("format_version"), METRICS_VERSION, self.metrics, "metrics file")
+        return metrics
+
+
+def _cells(row: dict[str, float]) -> list[str]:
+    return [str(value) if isinstance(value, int) else f"{value:.6g}" for value in row.values()]
+
+
+def default_folder(config: Config, resume: bool) -> Path:
+    """`runs/<preset or data file>-<method>`, numbered if that is taken.
+
+    To resume, the last of those whose settings are nearest to `config`.
+    """
+    name = f"{Path(config.data.file).stem if config.data.file else config.preset}-{config.method}"
+    matches = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in RUNS.glob("*"))
+    taken = {int(match[1] or 1): RUNS / match[0] for match in matches if match}
+    if resume and taken:
+        return taken[max(taken, key=lambda number: (-len(RunFolder(taken[number]).differences(config)), number))]
+    return RUNS / (f"{name}-{max(taken) + 1}" if taken else name)

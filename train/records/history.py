@@ -1,0 +1,94 @@
+"""What a run has measured so far. It is part of each checkpoint, so a resumed log has every row once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.batch import PADDING, Batch
+from ..method.processes import Processes
+from ..method.step import Outcome
+
+LOSS, SHARE = "loss/", "share/"
+"""Column prefixes: a loss term, and a class's share of the pseudo-labels."""
+
+VANISH_ROWS = 5
+VANISH_PEAK = 5e-4
+VANISH_DROP = 0.02
+
+
+@dataclass
+class History:
+    rows: list[dict[str, float]] = field(default_factory=list)
+    validations: list[dict[str, Any]] = field(default_factory=list)
+    confusion: list[list[int]] | None = None
+    """Of the latest validation."""
+    seconds: float = 0.0
+
+    def column(self, name: str) -> list[float]:
+        return [row[name] for row in self.rows]
+
+    def columns(self, prefix: str) -> dict[str, list[float]]:
+        names = [name for name in (self.rows[0] if self.rows else ()) if name.startswith(prefix)]
+        return {name.removeprefix(prefix): self.column(name) for name in names}
+
+    def vanished_classes(self, warmup: int) -> list[str]:
+        """The classes whose share of the pseudo-labels has fallen to nothing, or to a sliver of its peak.
+
+        Shares are averaged over a few rows, as a rare class may miss one by chance. The teacher's guesses
+        during the warm-up set no peak.
+        """
+        settled = np.array(self.column("step")) > warmup
+        if settled.sum() < VANISH_ROWS:
+            return []
+        vanished = []
+        for name, shares in self.columns(SHARE).items():
+            means = np.convolve(np.array(shares)[settled], np.ones(VANISH_ROWS) / VANISH_ROWS, "valid")
+            if (any(shares) and not means[-1]) or (
+                means.max() >= VANISH_PEAK and means[-1] < VANISH_DROP * means.max()
+            ):
+                vanished.append(name)
+        return vanished
+
+
+class Meter:
+    """Sums each step's measurements on the device, to be read once for each row of the log."""
+
+    def __init__(self, classes: Sequence[str], processes: Processes):
+        self.classes, self.processes = classes, processes
+        self.names: list[str] = []
+        self.sums: Tensor | None = None
+        self.steps = 0
+
+    def add(self, batch: Batch, outcome: Outcome) -> None:
+        values = torch.stack(list(outcome.losses.values()))
+        self.names = ["loss", *(LOSS + name for name in outcome.losses)]
+        parts = [values.sum()[None], values]
+        if outcome.pseudo:
+            labels, inside = (
+                outcome.pseudo.labels[:, ::4, ::4],
+                batch.images.target_pixels[:, ::4, ::4] != PADDING,
+            )
+            rows = torch.arange(len(self.classes), device=labels.device)[:, None, None, None]
+            parts += [outcome.pseudo.quality[None], ((labels == rows) & inside).sum((1, 2, 3)) / inside.sum()]
+            self.names += ["confident", *(SHARE + name for name in self.classes)]
+        measured = torch.cat(parts).double()
+        self.sums = measured if self.sums is None else self.sums + measured
+        self.steps += 1
+
+    def take_means(self) -> dict[str, float]:
+        """The means since the last call, over all processes."""
+        state = self.state_dict()
+        self.sums, self.steps = None, 0
+        return dict(zip(self.names, (state["sums"] / state["steps"]).tolist(), strict=True))
+
+    def state_dict(self) -> dict[str, Any]:
+        sums = None if self.sums is None else self.processes.sum(self.sums) / self.processes.count
+        return {"sums": sums, "steps": self.steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.sums = None if state["sums"] is None else state["sums"].to(self.processes.device)
+        self.steps = state["steps"]

@@ -1,0 +1,59 @@
+"""The picture that `copt-data check` draws."""
+
+from pathlib import Path
+
+import numpy as np
+
+from copt_uda.errors import UserError
+from copt_uda.inference.masks import colourise
+from copt_uda.inference.preprocessing import fitted_size, resize_image
+from copt_uda.io.images import Pixels, Range, read_image
+
+from ..data.crops import resize_nearest
+from ..data.survey import Survey
+from .plots import MOST_NAMES, hex_colours, new_figure, save_png, short
+
+SHEET_COLUMNS = 5
+
+
+def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path) -> None:
+    """A few images from each split, with their labels below them, beside the source's class shares."""
+    rows: dict[str, list[tuple[Pixels, str]]] = {}
+    for role, found in surveys.items():
+        split, spread = (
+            found.split,
+            np.linspace(0, len(found.split.samples) - 1, SHEET_COLUMNS).round().astype(int),
+        )
+        for sample in [split.samples[i] for i in np.unique(spread)] if split.samples else []:
+            try:
+                image = read_image(Path(sample.image), deep_range or found.deep_range())
+                size = fitted_size(image.shape[1::-1], (320, 320))
+                pictures = {role: (resize_image(image, size), short([sample.name])[0])}
+                if sample.label:
+                    pictures[f"{role} labels"] = (
+                        colourise(resize_nearest(split.read_label(sample), size), split.classes),
+                        "",
+                    )
+            except UserError:  # it is among the problems already
+                continue
+            for title, captioned in pictures.items():
+                rows.setdefault(title, []).append(captioned)
+
+    source = surveys["source"]
+    classes, pixels = source.split.classes, source.counts.sum(0)
+    with new_figure(15, max(1.8 * len(rows), 4)) as figure:
+        left, right = figure.subfigures(1, 2, width_ratios=[3.2, 1], squeeze=False)[0]
+        for line, (title, row) in enumerate(rows.items()):
+            for column, (picture, name) in enumerate(row):
+                axes = left.add_subplot(len(rows), SHEET_COLUMNS, line * SHEET_COLUMNS + column + 1)
+                axes.imshow(picture, interpolation="nearest")
+                axes.set(xticks=[], yticks=[], title=name, ylabel="" if column else title, frame_on=False)
+        bars = right.subplots()
+        drawn = bars.barh(range(len(classes)), 100 * pixels / max(pixels.sum(), 1), color=hex_colours(classes))
+        bars.margins(x=0.2)
+        bars.set(xlabel="% of the labelled source pixels", ylim=(len(classes) - 0.5, -0.5))
+        left.supxlabel("Ignored pixels are black.", fontsize=9)
+        if len(classes) <= MOST_NAMES:
+            bars.set_yticks(range(len(classes)), short(classes.names))
+            bars.bar_label(drawn, fmt="%.2f", padding=3)
+        save_png(figure, path)

@@ -1,0 +1,172 @@
+"""The training loop."""
+
+import time
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from shlex import quote
+from typing import Any, NoReturn
+
+import psutil
+import torch
+
+from copt_uda.errors import UserError
+from copt_uda.inference.model_file import save_model
+from copt_uda.inference.segmenter import Segmenter
+
+from ..data.dataset import Data
+from ..data.loader import Loader, seed_dropout
+from ..data.survey import Survey
+from ..method.processes import Processes
+from ..method.step import AdaptationStep
+from ..planning.rules import loader_workers, model_of
+from ..records.checkpoint import restore, save_checkpoint
+from ..records.folder import RunFolder
+from ..records.history import History, Meter
+from ..scoring.scores import evaluate
+from .interrupts import stop_requests
+from .monitor import Monitor
+
+
+@dataclass
+class Loop:
+    step: AdaptationStep
+    data: Data
+    folder: RunFolder
+    processes: Processes
+    inputs: dict[str, Any]
+    """What a checkpoint keeps for `refuse_changes`."""
+
+    def __post_init__(self) -> None:
+        self.config = config = self.step.config
+        self.model = model_of(config, self.step.student, self.data.classes)
+        self.loader = Loader(config, self.data, self.step.student, self.processes.rank)
+        self.history, self.meter = History(), Meter(self.data.classes.names, self.processes)
+        self.monitor: Monitor | None = None
+        self.done = self.saved = 0
+        self.busy = self.waited = 0.0
+        self.timed_from = 0
+
+    def resume(self, checkpoint: dict[str, Any]) -> None:
+        restore(self.step, checkpoint)
+        self.done = self.saved = self.timed_from = checkpoint["step"]
+        self.history = History(**checkpoint["history"])
+        self.meter.load_state_dict(checkpoint["meter"])
+        # The run may have died between writing the checkpoint and the model.
+        self.processes.on_main(lambda: save_model(self.model, self.folder.model))
+
+    def run(self) -> None:
+        config = self.config
+        if self.processes.is_main:
+            self.monitor = Monitor(self.folder, self.step, self.data.classes, self.history, self.done)
+        batches = self.loader.batches(self.done, loader_workers(config, self.processes.device))
+        with stop_requests() as signals, self.monitor or nullcontext(), closing(batches):
+            self._validate_if_due()
+            while self.done < config.steps:
+                started = time.perf_counter()
+                problem = f"Stopped by {signals[0]}." if signals else None
+                try:
+                    batch = next(batches)
+                except UserError as error:
+                    problem = f"{error}\nTo resume, it has to be replaced: a run keeps its list of files."
+                if problem := self.processes.first_of(problem):
+                    self._stop(problem)
+                self.waited += time.perf_counter() - started
+
+                seed_dropout(config.seed, self.processes.rank, self.done)
+                outcome = self.step(self.done, batch)
+                self.meter.add(batch, outcome)
+                self.done += 1
+                if self.monitor:
+                    self.monitor.stepped(batch, outcome)
+                if self._due(config.log_every):
+                    self._check_finite(self.step.finite)  # waits for the device, so the time below is true
+                self.busy += time.perf_counter() - started
+
+                if self._due(config.log_every):
+                    self._log()
+                if self._due(config.checkpoint_every) or self._due_for_validation():
+                    self._save()
+                self._validate_if_due()
+            if self.monitor:
+                self.monitor.report()
+
+    def _due(self, every: int) -> bool:
+        return self.done > 0 and (self.done % every == 0 or self.done == self.config.steps)
+
+    def _due_for_validation(self) -> Survey | None:
+        made = self.history.validations and self.history.validations[-1]["step"] == self.done
+        return self.data.val if self._due(self.config.validate_every or self.config.steps) and not made else None
+
+    def _validate_if_due(self) -> None:
+        if not (val := self._due_for_validation()):
+            return
+        student = self.step.student.eval()
+        self.processes.take_from_main(student.buffers())
+        try:
+            # Compiled blocks would compile again for each size of image.
+            with torch.compiler.set_stance("force_eager") if self.config.runtime.compile else nullcontext():
+                scores = evaluate(Segmenter(self.model), val.split, self.processes)
+        except UserError as error:
+            self._stop(str(error))
+        student.train()
+        self.history.validations.append({"step": self.done, **scores.summary(self.config.data.source)})
+        self.history.confusion = scores.confusion.tolist()
+        if self.monitor:
+            self.monitor.validated()
+
+    def _log(self) -> None:
+        steps, device = self.done - self.timed_from, self.processes.device
+        memory = (
+            torch.cuda.max_memory_allocated(device) if device.type == "cuda" else psutil.Process().memory_info().rss
+        )
+        self.history.rows.append(
+            {
+                "step": self.done,
+                "head_lr": self.step.optimizer.param_groups[-1]["lr"],
+                "seconds_per_step": self.busy / steps,
+                "data_wait": self.waited / steps,
+                "memory_gb": memory / 1e9,
+                **self.meter.take_means(),
+            }
+        )
+        self.history.seconds += self.busy
+        self.busy, self.waited, self.timed_from = 0.0, 0.0, self.done
+        if self.monitor:
+            self.monitor.logged()
+
+    def _check_finite(self, finite: torch.Tensor) -> None:
+        if self.processes.sum((~finite).int()).item():
+            kept = (
+                f"{self.folder.checkpoint} is the last good one, from step {self.saved}"
+                if self.saved
+                else "none was saved"
+            )
+            raise UserError(
+                f"A loss or weight became infinite or NaN by step {self.done}. As for checkpoints, {kept}. "
+                "Start a new run with lower optimizer.lr and optimizer.head_lr, or with runtime.precision=float32."
+            )
+
+    def _save(self) -> None:
+        # A bad gradient spoils the weights one step before any loss shows it.
+        weights = [tensor.isfinite().all() for tensor in self.step.student.state_dict().values()]
+        self._check_finite(torch.stack([self.step.finite, *weights]).all())
+        progress = {
+            "step": self.done,
+            "inputs": self.inputs,
+            "history": vars(self.history),
+            "meter": self.meter.state_dict(),
+        }
+
+        def write() -> None:
+            save_checkpoint(self.folder.checkpoint, self.step, progress)
+            save_model(self.model, self.folder.model)
+
+        self.processes.on_main(write)
+        self.saved = self.done
+
+    def _stop(self, reason: str) -> NoReturn:
+        if self.saved < self.done:
+            self._save()
+        program = "copt-train" if self.processes.count == 1 else "torchrun … -m copt_uda.train"
+        command = f"{program} --resume --out {quote(str(self.folder.path))}"
+        raise UserError(f"{reason}\nThe run is saved at step {self.done}. Continue it with: {command}")

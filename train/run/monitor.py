@@ -1,0 +1,74 @@
+"""Showing a run as it goes: the terminal, log.csv, TensorBoard and the report."""
+
+import time
+from contextlib import ExitStack
+from typing import Self
+
+from copt_uda.classes import ClassSet
+from copt_uda.errors import listing
+from copt_uda.progress import Progress
+
+from ..data.batch import Batch
+from ..method.step import AdaptationStep, Outcome
+from ..records.folder import RunFolder
+from ..records.history import History
+from ..scoring.scores import score_table
+from .events import Events
+
+SECONDS_BETWEEN_REPORTS = 120
+
+
+class Monitor(ExitStack):
+    """Only the first process has one."""
+
+    def __init__(self, folder: RunFolder, step: AdaptationStep, classes: ClassSet, history: History, done: int):
+        super().__init__()
+        self.folder, self.step, self.classes, self.history = folder, step, classes, history
+        self.config = step.config
+        self.progress = Progress("Step", self.config.steps, done=done)
+        self.vanished = history.vanished_classes(self.config.optimizer.warmup or 0)
+        self.latest: tuple[Batch, Outcome] | None = None
+        self.next_report = 0.0
+
+    def __enter__(self) -> Self:
+        self.folder.write_log(self.history.rows)
+        self.events = Events(self.folder.path, self.history)
+        self.callback(self.events.close)
+        self.enter_context(self.progress)
+        return self
+
+    def stepped(self, batch: Batch, outcome: Outcome) -> None:
+        self.latest = batch, outcome
+        self.progress.advance()
+
+    def logged(self) -> None:
+        row = self.history.rows[-1]
+        self.folder.append_log(self.history.rows)
+        self.events.add_row(row)
+        confident = f"  confident {row['confident']:.0%}" if "confident" in row else ""
+        speed = f"{row['seconds_per_step']:.2f} s/step (data wait {row['data_wait']:.2f})  {row['memory_gb']:.1f} GB"
+        print(self.progress.line(f"loss {row['loss']:.3f}{confident}  {speed}"), flush=True)
+
+        vanished = self.history.vanished_classes(self.config.optimizer.warmup or 0)
+        if new := [name for name in vanished if name not in self.vanished]:
+            print(f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.", flush=True)
+        self.vanished = vanished
+        if time.monotonic() > self.next_report and row["step"] < self.config.steps:
+            self.report()
+
+    def validated(self) -> None:
+        validation = self.history.validations[-1]
+        self.events.add_validation(validation)
+        if validation["step"] == self.config.steps:
+            print(f"Validation at the last step, on {validation['val']['images']} images:")
+        else:
+            print(f"Validation at step {validation['step']}:")
+        print(score_table(validation), flush=True)
+        self.next_report = min(self.next_report, time.monotonic() + SECONDS_BETWEEN_REPORTS / 4)
+
+    def report(self) -> None:
+        if self.config.report:
+            from ..report.page import write_report  # matplotlib takes a while to import
+
+            write_report(self.folder, self.step, self.classes, self.history, self.latest)
+        self.next_report = time.monotonic() + SECONDS_BETWEEN_REPORTS

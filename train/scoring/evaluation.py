@@ -1,0 +1,89 @@
+"""Scoring a stored model: which data it gets, and the geometry for one that does not hold its own."""
+
+from pathlib import Path
+from typing import Any
+
+from copt_uda.cli import notice
+from copt_uda.devices import pick_device
+from copt_uda.errors import UserError
+from copt_uda.inference.model_file import MODEL_NAME, Model, load_model
+from copt_uda.inference.segmenter import Segmenter
+from copt_uda.models.encoder import Encoder
+from copt_uda.models.pretrained import load_pretrained
+from copt_uda.models.published import network_state
+from copt_uda.models.state import below, load_exactly, read_file, tensors_in
+
+from ..config.schema import Config
+from ..data.catalogue import Catalogue
+from ..data.dataset import refuse_problems, remarks, survey_role
+from ..data.split import Split
+from ..method.processes import Processes
+from ..planning.layers import Settings, make_config, preset_names
+from ..planning.rules import architecture_of, preprocessing_of
+from ..records.folder import RunFolder
+from .scores import evaluate
+
+_GEOMETRY = {"data.size", "data.crop", "data.sliding"}
+
+
+class Evaluation:
+    def __init__(self, location: Path, preset: str | None, data: str | None, settings: Settings, device: str):
+        self.location = location
+        model = load_model(location)
+        self.run = RunFolder(location.parent if location.name == MODEL_NAME else location)
+        self.run_config = self.run.config if not model.published and self.run.has_config() else None
+        self.config = self._config(model, preset, data, settings)
+        if model.published or _GEOMETRY & settings.keys():
+            _take_geometry(model, self.config)
+        self.catalogue = Catalogue(self.config.data)
+        stated = self.config.data.target_range if "data.target_range" in settings else self.catalogue.range
+        model.preprocessing = model.preprocessing.model_copy(update={"range": stated or model.preprocessing.range})
+        if self.run_config and not self.run.metrics.exists():
+            notice(f"{self.run.path} has not finished. This is the model of its last checkpoint.")
+        self.processes = Processes(pick_device(device))
+        model.network.to(self.processes.device)
+        self.segmenter = Segmenter(model)
+
+    def _config(self, model: Model, preset: str | None, data: str | None, settings: Settings) -> Config:
+        if model.published:
+            # The four benchmarks have a preset for each architecture, and the checkpoint decides between them.
+            benchmark = (preset or "gta2cs").lower().removesuffix("-512")
+            if f"{benchmark}-512" in preset_names():
+                preset = benchmark if model.architecture.detail_size else f"{benchmark}-512"
+        elif not (preset or data or self.run_config):
+            raise UserError(f"{self.location} is not in a run folder. Name the data with --preset or --data.")
+        elif preset and self.run_config and not data:
+            settings = {"data.root": make_config(file=self.run_config).data.root, **settings}
+        return make_config(preset, file=None if preset else self.run_config, data=data, settings=settings)
+
+    def val_split(self) -> Split:
+        found = survey_role(self.catalogue, "val")
+        if found is None:
+            raise UserError("The data has no validation set. Add a `val` entry with images and labels to its file.")
+        refuse_problems([found])
+        for remark in remarks("val", found):
+            notice(remark)
+        return found.split
+
+    def scores(self, split: Split) -> dict[str, Any]:
+        return evaluate(self.segmenter, split, self.processes).summary(self.config.data.source)
+
+    def pretrained_encoder(self) -> Encoder:
+        """The encoder before training: a whole published checkpoint holds it, and otherwise it is fetched."""
+        model = self.segmenter.model
+        encoder = model.architecture.build_encoder()
+        checkpoint = tensors_in(read_file(self.location, "a model")) if model.published else {}
+        if state := below(network_state(checkpoint, "imnet_model."), "encoder."):
+            load_exactly(encoder, state, self.location, "the ImageNet encoder")
+        else:
+            load_pretrained(encoder, model.architecture.encoder, self.config.model.weights)
+        return encoder.eval().to(self.processes.device)
+
+
+def _take_geometry(model: Model, config: Config) -> None:
+    size = config.data.size or model.preprocessing.size
+    data = config.data.model_copy(update={"size": size, "target_range": model.preprocessing.range})
+    model.preprocessing = preprocessing_of(data)
+    if model.network.detail_size:
+        with_hrda = config.model_copy(update={"model": config.model.model_copy(update={"hrda": True})})
+        model.network.detail_size = architecture_of(with_hrda).detail_size

@@ -1,0 +1,110 @@
+"""Intersection over union, from one confusion matrix over a whole split."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from copt_uda.classes import IGNORE, ClassSet
+from copt_uda.errors import UserError, listing
+from copt_uda.inference.segmenter import Segmenter
+from copt_uda.io.images import Pixels
+from copt_uda.progress import track
+
+from ..data.prefetch import prefetch
+from ..data.split import Sample, Split
+from ..method.processes import Processes
+
+_NOT_IN_SYNTHIA = ("terrain", "truck", "train")
+SYNTHIA_MEANS = {"miou16": _NOT_IN_SYNTHIA, "miou13": (*_NOT_IN_SYNTHIA, "wall", "fence", "pole")}
+"""The classes that each mean leaves out. Their pixels still count against the others, as in MIC."""
+
+
+def confusion_matrix(labels: Pixels, predicted: Pixels, classes: int) -> NDArray[np.int64]:
+    """K×(K+1): true classes by predicted ones. The last column is for predictions that are none of the K."""
+    counted = labels != IGNORE
+    pairs = labels[counted].astype(np.int32) * (classes + 1) + np.minimum(predicted[counted], classes)
+    return np.bincount(pairs, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
+
+
+def class_iou(confusion: NDArray[np.int64], classes: ClassSet) -> dict[str, float | None]:
+    """In percent. A class that is in neither the labels nor the predictions has None."""
+    hits = confusion.diagonal()
+    unions = confusion.sum(1) + confusion.sum(0)[:-1] - hits
+    return {name: float(100 * h / u) if u else None for name, h, u in zip(classes.names, hits, unions, strict=True)}
+
+
+def mean_iou(iou: dict[str, float | None], without: tuple[str, ...] = ()) -> float | None:
+    values = [value for name, value in iou.items() if value is not None and name not in without]
+    return sum(values) / len(values) if values else None
+
+
+@dataclass
+class Scores:
+    split: Split
+    by_condition: dict[str, NDArray[np.int64]]
+
+    @property
+    def confusion(self) -> NDArray[np.int64]:
+        return np.stack(list(self.by_condition.values())).sum(0)  # type: ignore[no-any-return]
+
+    def summary(self, source: str | None) -> dict[str, Any]:
+        """What `metrics.json` and `copt-eval --json` hold. `source` is what the model was trained on."""
+        split = self.split
+        iou = class_iou(self.confusion, split.classes)
+        summary: dict[str, Any] = {"miou": mean_iou(iou)}
+        if source == "synthia":
+            summary |= {key: mean_iou(iou, without) for key, without in SYNTHIA_MEANS.items()}
+        if conditions := {name: matrix for name, matrix in self.by_condition.items() if name}:
+            summary["conditions"] = {name: mean_iou(class_iou(m, split.classes)) for name, m in conditions.items()}
+        return summary | {"iou": iou, "val": split.description}
+
+
+def evaluate(segmenter: Segmenter, split: Split, processes: Processes) -> Scores:
+    """Score at the labels' own size. Each process takes its share of the images, and all get the totals."""
+    count, to_split = len(split.classes), _rows_in(split.classes, segmenter.model.classes)
+    conditions = sorted({sample.condition for sample in split.samples})
+    matrices = np.zeros((len(conditions), count, count + 1), np.int64)
+    samples = split.samples[processes.rank :: processes.count]
+
+    def read(sample: Sample) -> tuple[Sample, Pixels, Pixels]:
+        return sample, segmenter.read(Path(sample.image)), split.read_label(sample)
+
+    problem = None
+    try:
+        for sample, image, labels in track(
+            prefetch(read, samples, 1), "Validating", len(samples), quiet=not processes.is_main
+        ):
+            predicted = to_split[segmenter.predict_rows(image, (labels.shape[1], labels.shape[0]))]
+            matrices[conditions.index(sample.condition)] += confusion_matrix(labels, predicted, count)
+    except UserError as error:
+        problem = str(error)
+    if problem := processes.first_of(problem):
+        raise UserError(problem)
+    return Scores(split, dict(zip(conditions, processes.sum(torch.from_numpy(matrices)).numpy(), strict=True)))
+
+
+def _rows_in(wanted: ClassSet, known: ClassSet) -> Pixels:
+    """For each of a model's `known` classes, its row in the data's `wanted` ones."""
+    if missing := [name for name, row in zip(wanted.names, known.rows(wanted.names), strict=True) if row is None]:
+        raise UserError(
+            f"The data has classes that the model has not: {listing(missing)}. "
+            f"Name data with the model's classes ({listing(known.names)}) through --preset or --data."
+        )
+    return np.array([IGNORE if row is None else row for row in wanted.rows(known.names)], np.uint8)
+
+
+def score_table(summary: dict[str, Any]) -> str:
+    means = {"mIoU": summary["miou"]}
+    means |= {f"mIoU, {key[4:]} classes": summary[key] for key in SYNTHIA_MEANS if key in summary}
+    means |= {f"mIoU, {name}": value for name, value in summary.get("conditions", {}).items()}
+    width = max(map(len, [*summary["iou"], *means]))
+
+    def lines(values: dict[str, float | None]) -> list[str]:
+        return [f"  {name:<{width}}  {'-' if v is None else f'{v:.1f}':>5}" for name, v in values.items()]
+
+    rule = "  " + "-" * (width + 7)
+    return "\n".join([f"  {'class':<{width}}    IoU", rule, *lines(summary["iou"]), rule, *lines(means)])
