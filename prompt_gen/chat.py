@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from copt_uda.errors import UserError
 
+from .client import new_client
 from .server import Server
 
 MAX_RESPONSE_BYTES = 1_000_000
@@ -72,17 +73,7 @@ class Reply:
 class Chat:
     def __init__(self, server: Server, settings: Settings) -> None:
         self.server, self.settings = server, settings
-        try:
-            self._client = openai.OpenAI(
-                api_key=server.key or "unused",  # the client wants one even for a local server
-                base_url=server.url,
-                default_query=server.query,
-                timeout=openai.Timeout(settings.timeout, connect=min(settings.timeout, 10)),
-            )
-        except Exception as error:  # the HTTP library's own errors, for a bad host name or proxy
-            raise UserError(
-                f"The LLM client cannot start: {server.quoted(str(error))}. Check the base URL and any proxy."
-            ) from None
+        self._client = new_client(server, settings.timeout)
 
     def ask(self, question: str) -> Reply:
         """Ask for structured output, and once more without if the server rejects that."""
@@ -145,7 +136,10 @@ class Chat:
         elif status == 429:
             fix = "That is a rate limit: wait, then run the command again."
         elif status in (401, 403):
-            fix = "Check OPENAI_API_KEY."
+            fix = self.server.key_advice()
+        elif 300 <= status < 400:
+            place = self.server.quoted(error.response.headers.get("location", "").partition("?")[0])
+            fix = f"It redirects to {place}, which is not followed. If you trust that address, make it the base URL."
         elif status >= 500:
             fix = "That is a server error: try again later."
         else:

@@ -78,6 +78,9 @@ def generate(
     base_url: Annotated[
         str | None, typer.Option(help="An OpenAI-compatible server. Default: OPENAI_BASE_URL, or OpenAI.")
     ] = None,
+    api_key_env: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The environment variable that holds the key for --base-url.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="A new file. Default: data/attributes/vN.parquet.")] = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Ask again where an answer is saved.")] = False,
     timeout: Annotated[float, typer.Option(min=0.01, max=3600, help="Seconds to wait for each try.")] = 120,
@@ -91,8 +94,8 @@ def generate(
         check_new(out, ".parquet", "--out")
     if math.isnan(timeout + (temperature or 0)):
         raise UserError("--timeout and --temperature need numbers.")
-    if source is Source.LLM or (source is None and (model or server_is_set(base_url))):
-        server = Server(base_url)
+    if source is Source.LLM or (source is None and (model or api_key_env is not None or server_is_set(base_url))):
+        server = Server(base_url, api_key_env)
         from .chat import Chat, Settings
         from .llm import llm_answers
 
@@ -103,8 +106,8 @@ def generate(
         answers = paper_answers(names)
         why = "" if source else ", as neither OPENAI_API_KEY nor a base URL is set"
         typer.echo(f"Using the paper's answers{why}.")
-        if model or base_url:
-            notice("--source paper asks no LLM, so --model and --base-url are not used.")
+        if any(value is not None for value in (model, base_url, api_key_env, temperature, seed, max_tokens)):
+            notice("No LLM was asked, so the options for one were not used.")
     for answer in answers:
         typer.echo(f"{answer.domain}: {len(answer.attributes)} attributes")
     if out:

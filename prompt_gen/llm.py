@@ -28,6 +28,8 @@ def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[An
         FOLDER.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=FOLDER).close()  # pay for nothing that cannot be saved
         notice(f"Asking {model} at {server.name} about {listing(unanswered)}.")
+        if server.key and not (server.is_encrypted or server.is_local):
+            notice(f"{server.key_variable} travels unencrypted, as the address starts with http, not https.")
         failures = []
         # Unlike an executor's threads, these do not hold up Ctrl-C until their requests time out.
         with ThreadPool(CONCURRENT_REQUESTS) as pool:

@@ -1,59 +1,65 @@
-"""An LLM server's address and credentials, and keeping the credentials out of everything written."""
+"""An LLM server's address, the credentials that it may have, and keeping those out of everything written."""
 
 import html
 import json
 import os
 import re
 from base64 import b64encode
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from contextlib import suppress
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from copt_uda.errors import UserError
 from copt_uda.text.phrases import CONTROL
 
 OPENAI_URL = "https://api.openai.com/v1"
+OPENAI_KEY = "OPENAI_API_KEY"
 HIDDEN = "[hidden]"
+_OPENAI_HOST = re.compile(r"(?:[a-z]{2}\.)?api\.openai\.com\.?")
+"""With its regional forms, such as eu.api.openai.com."""
+_LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|::1")
 _SHORT = 8
 """Secrets below this length, such as the placeholders `x` and `EMPTY`, are also ordinary text."""
 
 
 class Server:
-    def __init__(self, base_url: str | None) -> None:
-        self.key = os.environ.get("OPENAI_API_KEY", "").strip()
-        typed = (base_url or os.environ.get("OPENAI_BASE_URL", "")).strip()
-        if not (typed or self.key):
-            raise UserError("No LLM is set. Set OPENAI_API_KEY for OpenAI, or give --base-url for another server.")
-        if not re.fullmatch(r"[ -~]*", self.key):
-            raise UserError("OPENAI_API_KEY holds a line break or a character outside ASCII. Copy it again.")
-        try:
-            url = urlsplit(typed or OPENAI_URL)
-            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        except ValueError:
-            valid = False
-        # A password with a bare / ? or # in it would pass as part of the path, and be printed.
-        if not valid or CONTROL.search(typed) or "@" in url.path + url.query or url.fragment:
+    def __init__(self, base_url: str | None, key_variable: str | None = None) -> None:
+        exported = _variable("OPENAI_BASE_URL")
+        typed = (base_url or exported).strip()
+        if key_variable is not None and not typed:
+            raise UserError("--api-key-env names the key for another server. Give its address with --base-url.")
+        if not (url := _split(typed or OPENAI_URL)):
             raise UserError(
                 "The base URL (--base-url or OPENAI_BASE_URL) should look like http://localhost:8000/v1, "
                 "with any special characters in a password percent-encoded."
             )
-        path = url.path.rstrip("/").removesuffix("/chat/completions")
-        self.url = f"{url.scheme}://{url.netloc}{path}"
+        host = str(url.hostname)
+        at_openai = bool(_OPENAI_HOST.fullmatch(host))
+        if at_openai and url.scheme == "http":
+            raise UserError(f"Plain http would expose the key on its way to OpenAI. Write https://{host}/v1.")
+        self.url = f"{url.scheme}://{url.netloc}{url.path}"
         self.query = dict(parse_qsl(url.query))
-        self.is_openai = str(url.hostname).endswith((".openai.com", ".openai.azure.com"))
-
-        user, password = unquote(url.username or ""), unquote(url.password or "")
-        headers = [line.partition(":")[2] for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-        secrets = [self.key, password or user, url.password or "", *self.query.values()]
-        secrets += [b64encode(f"{user}:{password}".encode()).decode()] if user or password else []
-        secrets += [word for value in headers for word in value.split()[-1:]]
-        secrets += [part for part in path.split("/") if len(part) >= 20]
-        self._secrets = {
-            form
-            for secret in filter(None, secrets)
-            for form in (secret, quote(secret, safe=""), html.escape(secret), json.dumps(secret)[1:-1])
-        }
-        self.identity = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{path}"
+        self.is_openai = at_openai or host.endswith(".openai.azure.com")
+        self.is_local = bool(_LOOPBACK.fullmatch(host))
+        self.is_encrypted = url.scheme == "https"
+        self.owns_variables = at_openai or _place(url) == _place(_split(exported))
+        """Whether the OPENAI_* variables (key, organisation, project, headers) are meant for this server."""
+        self.key_variable = OPENAI_KEY if key_variable is None and self.owns_variables else key_variable
+        self.key = _named_key(key_variable) if key_variable is not None else _variable(self.key_variable or "")
+        if at_openai and not self.key:
+            raise UserError("No LLM is set. Set OPENAI_API_KEY for OpenAI, or give --base-url for another server.")
+        if not re.fullmatch(r"[ -~]*", self.key):
+            raise UserError(f"{self.key_variable} holds a line break or a character outside ASCII. Copy it again.")
+        self._secrets = _secrets(url, self.key)
+        self.identity = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path}"
         """The address without user, password and query, which may change while the server stays the same."""
         self.name = self.redact(self.identity)
+
+    def key_advice(self) -> str:
+        """What to do when the server does not let us in."""
+        if self.key:
+            return f"Check {self.key_variable}."
+        withheld = f", as {OPENAI_KEY} goes only to OpenAI or to OPENAI_BASE_URL" if _variable(OPENAI_KEY) else ""
+        return f"No key was sent{withheld}. Put this server's key in a variable, and pass --api-key-env NAME."
 
     def redact(self, text: str, *, short_too: bool = False) -> str:
         """`text` without the credentials, which servers sometimes echo."""
@@ -72,4 +78,49 @@ class Server:
 
 
 def server_is_set(base_url: str | None) -> bool:
-    return bool(base_url or any(os.environ.get(f"OPENAI_{name}", "").strip() for name in ("API_KEY", "BASE_URL")))
+    return bool(base_url or _variable(OPENAI_KEY) or _variable("OPENAI_BASE_URL"))
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _named_key(name: str) -> str:
+    if key := _variable(name):
+        return key
+    # Anything unlike a variable's usual name may be the key itself, which must not be printed.
+    which = name if re.fullmatch(r"[A-Z_]+\d{0,2}", name) else "the variable that it names"
+    raise UserError(
+        f"--api-key-env takes a variable's name, without $, and {which} is empty or not exported. "
+        "Run `export MY_KEY=...`, then pass --api-key-env MY_KEY."
+    )
+
+
+def _split(typed: str) -> SplitResult | None:
+    """A base URL's parts, or None if it is not one."""
+    with suppress(ValueError):
+        url = urlsplit(typed)
+        # A password with a bare / ? or # in it would pass as part of the path, and be printed.
+        unclear = CONTROL.search(typed) or "\\" in url.netloc or "@" in url.path + url.query or url.fragment
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not unclear:
+            return url._replace(path=url.path.rstrip("/").removesuffix("/chat/completions"))
+    return None
+
+
+def _place(url: SplitResult | None) -> tuple[object, ...] | None:
+    """What two spellings of one address share. The path counts, as a gateway may route by it."""
+    return url and (url.scheme, url.hostname, url.port or {"http": 80, "https": 443}[url.scheme], url.path)
+
+
+def _secrets(url: SplitResult, key: str) -> set[str]:
+    user, password = unquote(url.username or ""), unquote(url.password or "")
+    headers = [line.partition(":")[2] for line in _variable("OPENAI_CUSTOM_HEADERS").splitlines()]
+    secrets = [key, _variable(OPENAI_KEY), password or user, url.password or "", *dict(parse_qsl(url.query)).values()]
+    secrets += [b64encode(f"{user}:{password}".encode()).decode()] if user or password else []
+    secrets += [word for value in headers for word in value.split()[-1:]]
+    secrets += [part for part in url.path.split("/") if len(part) >= 20]
+    return {
+        form
+        for secret in filter(None, secrets)
+        for form in (secret, quote(secret, safe=""), html.escape(secret), json.dumps(secret)[1:-1])
+    }

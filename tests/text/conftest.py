@@ -1,6 +1,7 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -17,6 +18,7 @@ class MockLLM:
     def __init__(self):
         self.requests, self.headers, self.paths, self.asked = [], [], [], []
         self.respond = self.answer
+        self.location = ""
         mock = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -33,6 +35,7 @@ class MockLLM:
                 self.send_header("Content-Type", "text/html" if isinstance(body, str) else "application/json")
                 self.send_header("Content-Length", str(len(content)))
                 self.send_header("Retry-After-Ms", "1")
+                self.send_header("Location", mock.location)
                 self.end_headers()
                 self.wfile.write(content)
 
@@ -52,15 +55,28 @@ class MockLLM:
         return self.says(json.dumps({"attributes": [f"{domain} tint", "low contrast"]}))
 
 
-@pytest.fixture
-def llm(monkeypatch):
+@contextmanager
+def serving():
     mock = MockLLM()
-    monkeypatch.setenv("OPENAI_BASE_URL", mock.url)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
     threading.Thread(target=mock.http.serve_forever, args=(0.01,), daemon=True).start()
     yield mock
     mock.http.shutdown()
     mock.http.server_close()
+
+
+@pytest.fixture
+def llm(monkeypatch):
+    """The server that OPENAI_BASE_URL and OPENAI_API_KEY are exported for."""
+    with serving() as mock:
+        monkeypatch.setenv("OPENAI_BASE_URL", mock.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        yield mock
+
+
+@pytest.fixture
+def other_llm():
+    with serving() as mock:
+        yield mock
 
 
 @pytest.fixture
