@@ -21,8 +21,8 @@ from copt_uda.classes import IGNORE
 from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.models.encoder import IMAGENET_MEAN, IMAGENET_STD
 from copt_uda.train import make_config
-from copt_uda.train.data.benchmarks import CITYSCAPES_IDS
 from copt_uda.train.data.catalogue import Catalogue
+from copt_uda.train.data.data_sets import CITYSCAPES_IDS
 from copt_uda.train.data.dataset import load_data
 from copt_uda.train.data.loader import Loader
 from copt_uda.train.data.split import Sample

@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from copt_uda.classes import CITYSCAPES, IGNORE
 from copt_uda.train import Config, make_config
 from copt_uda.train.data.batch import USED, Batch, Images, draw, map_tensors
-from copt_uda.train.data.catalogue import OBJECTS
+from copt_uda.train.data.data_sets import data_set
 from copt_uda.train.method.assemble import build_step
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.planning.rules import apply_rules
@@ -18,7 +18,7 @@ from copt_uda.train.planning.rules import apply_rules
 
 def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta2cs") -> AdaptationStep:
     config: Config = make_config(
-        preset, settings={"model.weights": "random", "feature_distance.classes": OBJECTS["cityscapes"], **settings}
+        preset, settings={"model.weights": "random", "feature_distance.classes": data_set("gta").objects, **settings}
     )
     apply_rules(config, device)
     text = torch.randn(19, 512, generator=torch.Generator().manual_seed(0)) if config.uses_copt else None

@@ -19,7 +19,8 @@ from samples import SMALL_MODEL, artifact, files_below, metrics, random_model, s
 from copt_uda import Segmenter
 from copt_uda.classes import CITYSCAPES
 from copt_uda.train import make_config
-from copt_uda.train.data.catalogue import Catalogue, named_split
+from copt_uda.train.data.catalogue import Catalogue
+from copt_uda.train.data.data_sets import named_split
 from copt_uda.train.data.labels import Coding
 from copt_uda.train.data.survey import survey
 

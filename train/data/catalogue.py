@@ -4,49 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from copt_uda.classes import CAMVID, CITYSCAPES, IGNORE, MAX_CLASSES
+from copt_uda.classes import MAX_CLASSES
 from copt_uda.data_file import Folders, read_data_file
-from copt_uda.errors import UserError, nearest
+from copt_uda.errors import UserError
 from copt_uda.io.images import Range
 
 from ..config.schema import DataConfig
-from . import benchmarks, demo
-from .labels import Coding
+from .data_sets import data_set, named_split
 from .own import coding_of, paired_split
 from .split import Split
 
 Role = Literal["source", "target", "val"]
-
-_DUSK = ["0001TP*"]
-_CAMVID = {
-    "camvid/day": (Folders(images="train", labels="trainannot", exclude=_DUSK), 305),
-    "camvid/dusk-train": (Folders(images="train", labels="trainannot", include=_DUSK), 62),
-    "camvid/dusk-test": (Folders(images="test", labels="testannot", include=_DUSK), 62),
-}
-_CAMVID_CODING = Coding({row: row for row in range(11)} | {11: IGNORE}, "Use the 11-class copy of CamVid.")
-_DEMO_CODING = Coding({row: row for row in range(len(demo.CLASSES))}, "Delete its folder to draw the scenes again.")
-NAMES = [*benchmarks.SPLITS, *_CAMVID, *(f"demo/{part}" for part in demo.PARTS)]
-
-OBJECTS = {
-    "cityscapes": [*CITYSCAPES.names[6:8], *CITYSCAPES.names[11:]],
-    "camvid": ["traffic sign", "car", "pedestrian", "bicyclist"],
-}
-
-
-def named_split(name: str, root: Path, labelled: bool) -> Split:
-    if name in benchmarks.SPLITS:
-        return benchmarks.SPLITS[name](name, root, labelled)
-    if name in _CAMVID:
-        folders, size = _CAMVID[name]
-        base = root / "CamVid" if (root / "CamVid").is_dir() else root / "camvid"
-        split = paired_split(name, base, folders, CAMVID, _CAMVID_CODING if labelled else None)
-        split.official_size = size
-        return split
-    if name in NAMES:
-        folder = demo.scenes(name.removeprefix("demo/"))
-        folders = Folders(images="images", labels="labels")
-        return paired_split(name, folder, folders, demo.CLASSES, _DEMO_CODING if labelled else None)
-    raise UserError(f"There is no data set {name!r}; the nearest is {nearest(name, NAMES)}. All: {', '.join(NAMES)}.")
 
 
 @dataclass
@@ -63,7 +31,7 @@ class Catalogue:
     @property
     def classes_argument(self) -> str:
         """What `copt-embed --classes` takes for this data."""
-        return self.config.file or ("camvid" if self.config.source in _CAMVID else "cityscapes")
+        return self.config.file or data_set(self.config.source or "gta").classes
 
     @property
     def range(self) -> Range | None:
@@ -72,7 +40,7 @@ class Catalogue:
     def distance_classes(self, source: Split) -> list[str]:
         if self.file:
             return self.file.feature_distance
-        return [name for name in OBJECTS[self.classes_argument] if name in source.classes.names]
+        return [name for name in data_set(source.name).objects if name in source.classes.names]
 
     def split(self, role: Role) -> Split | None:
         """None if the data has no such split. The target's labels are never looked for."""
@@ -89,7 +57,7 @@ class Catalogue:
 
     def _named(self, role: Role) -> Split | None:
         name = getattr(self.config, role)
-        return named_split(name.lower(), Path(self.config.root), role != "target") if name else None
+        return named_split(name, Path(self.config.root), role != "target") if name else None
 
     def _own(self, role: Role) -> Split | None:
         assert self.file and self.config.file

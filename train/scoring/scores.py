@@ -14,13 +14,10 @@ from copt_uda.inference.segmenter import Segmenter
 from copt_uda.io.images import Pixels
 from copt_uda.progress import track
 
+from ..data.data_sets import data_set
 from ..data.prefetch import prefetch
 from ..data.split import Sample, Split
 from ..method.processes import Processes
-
-_NOT_IN_SYNTHIA = ("terrain", "truck", "train")
-SYNTHIA_MEANS = {"miou16": _NOT_IN_SYNTHIA, "miou13": (*_NOT_IN_SYNTHIA, "wall", "fence", "pole")}
-"""The classes that each mean leaves out. Their pixels still count against the others, as in MIC."""
 
 
 def confusion_matrix(labels: Pixels, predicted: Pixels, classes: int) -> NDArray[np.int64]:
@@ -56,8 +53,7 @@ class Scores:
         split = self.split
         iou = class_iou(self.confusion, split.classes)
         summary: dict[str, Any] = {"miou": mean_iou(iou)}
-        if source == "synthia":
-            summary |= {key: mean_iou(iou, without) for key, without in SYNTHIA_MEANS.items()}
+        summary |= {key: mean_iou(iou, without) for key, without in data_set(source).means.items()} if source else {}
         if conditions := {name: matrix for name, matrix in self.by_condition.items() if name}:
             summary["conditions"] = {name: mean_iou(class_iou(m, split.classes)) for name, m in conditions.items()}
         return summary | {"iou": iou, "val": split.description}
@@ -99,7 +95,7 @@ def _rows_in(wanted: ClassSet, known: ClassSet) -> Pixels:
 
 def score_table(summary: dict[str, Any]) -> str:
     means = {"mIoU": summary["miou"]}
-    means |= {f"mIoU, {key[4:]} classes": summary[key] for key in SYNTHIA_MEANS if key in summary}
+    means |= {f"mIoU, {key[4:]} classes": summary[key] for key in summary if key.startswith("miou") and key[4:]}
     means |= {f"mIoU, {name}": value for name, value in summary.get("conditions", {}).items()}
     width = max(map(len, [*summary["iou"], *means]))
 
