@@ -21,12 +21,13 @@ from copt_uda.classes import IGNORE
 from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.models.encoder import IMAGENET_MEAN, IMAGENET_STD
 from copt_uda.train import make_config
+from copt_uda.train.config.plan import architecture_of
 from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.data_sets import CITYSCAPES_IDS
 from copt_uda.train.data.dataset import load_data
 from copt_uda.train.data.loader import Loader
 from copt_uda.train.data.split import Sample
-from copt_uda.train.planning.rules import architecture_of, resolve
+from copt_uda.train.planning.rules import Facts, resolve
 
 
 def write_frames(root: Path, count: int) -> None:
@@ -57,7 +58,7 @@ class PlainLoader:
         self.product, self.redraws, self.rng = product, redraws, np.random.default_rng(0)
 
     def sample(self) -> None:
-        config, data = self.product.config, self.product.data
+        config, data = self.product.plan, self.product.data
         assert data.target
         index, wanted = self.product.sampler.draw(self.rng)
         for _ in range(11 if self.redraws else 1):
@@ -68,7 +69,7 @@ class PlainLoader:
         self.pipeline(targets[self.rng.integers(len(targets))], config.data.size)
 
     def pipeline(self, sample: Sample, limit: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        image, crop = cv2.imread(sample.image, cv2.IMREAD_COLOR_RGB), self.product.config.data.crop
+        image, crop = cv2.imread(sample.image, cv2.IMREAD_COLOR_RGB), self.product.plan.data.crop
         size = fitted_size(image.shape[1::-1], limit)
         labels = sample.coding.read(sample.label) if sample.label else np.ones(image.shape[:2], np.uint8)
         image, labels = cv2.resize(image, size), cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST)
@@ -88,7 +89,7 @@ class PlainLoader:
 def measure(root: Path, samples: int) -> dict[str, float]:
     config = make_config("gta2cs", data=root, batch_size=1, settings={"model.encoder": "mit-b0", "data.val": None})
     data = load_data(Catalogue(config.data), needs_target=True)
-    config = resolve(config, data, torch.device("cpu"), None)
+    config = resolve(config, Facts.of(data), torch.device("cpu"))
     product = Loader(config, data, architecture_of(config).build(19))
     plain, once = PlainLoader(product, redraws=True), PlainLoader(product, redraws=False)
     loaders: dict[str, Callable[[int], object]] = {

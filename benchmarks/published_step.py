@@ -111,7 +111,7 @@ class PublishedStep:
         self.student, self.teacher, self.reference = (
             deepcopy(p).to(memory_format=torch.contiguous_format) for p in parts
         )
-        self.config, self.classes = product.config, product.distance_classes
+        self.plan, self.classes = product.plan, product.distance_classes
         self.text, self.bank = product.copt.text, product.copt.bank.clone()
         group_of = {p: group for group in product.optimizer.param_groups for p in group["params"]}
         groups = [
@@ -125,7 +125,7 @@ class PublishedStep:
         self.optimizer = torch.optim.AdamW(groups, foreach=False, fused=False)
 
     def __call__(self, step: int, batch: Batch) -> dict[str, float]:
-        config, (images, draws) = self.config, batch
+        config, (images, draws) = self.plan, batch
         for group in self.optimizer.param_groups:
             group["lr"] = group["base_lr"] * rate_factor(step, config.steps, config.optimizer)
         self.optimizer.zero_grad()
@@ -198,9 +198,9 @@ class PublishedStep:
             pretrained = encode(self.reference, self.student.context(images))[-1]
         one_hot = F.one_hot(labels.clamp_max(len(self.text)), len(self.text) + 1).permute(0, 3, 1, 2).float()
         share, majority = F.avg_pool2d(one_hot, labels.shape[2] // features.shape[3]).max(1)
-        kept = torch.isin(majority, self.classes) & (share >= self.config.feature_distance.min_share)
+        kept = torch.isin(majority, self.classes) & (share >= self.plan.feature_distance.min_share)
         distances = (features - pretrained).norm(dim=1)[kept]
-        return self.config.feature_distance.weight * distances.sum() / max(len(distances), 1)
+        return self.plan.feature_distance.weight * distances.sum() / max(len(distances), 1)
 
     def copt(self, features: Tensor, labels: Tensor) -> Tensor:
         cells = features.shape[2]
@@ -208,7 +208,7 @@ class PublishedStep:
         sampled = labels[:, positions][:, :, positions]
         present = [row for row in sampled.unique().tolist() if row != IGNORE]
         means = torch.stack([features.permute(0, 2, 3, 1)[sampled == row].mean(0) for row in present])
-        pixels = self.config.copt.decay * self.bank[present] + (1 - self.config.copt.decay) * means
+        pixels = self.plan.copt.decay * self.bank[present] + (1 - self.plan.copt.decay) * means
         self.bank[present] = pixels.detach()
         return 1 - F.cosine_similarity(pixels.cov().flatten(), self.text[present].cov().flatten(), dim=0)
 

@@ -22,14 +22,18 @@ BIN = Path(sys.executable).parent
 WRITE_MODEL = """
 import sys
 from pathlib import Path
+import torch
 from copt_uda.classes import CAMVID, CITYSCAPES
-from copt_uda.inference.model_file import save_model
-from copt_uda.train.planning.rules import architecture_of, model_of
+from copt_uda.inference.model_file import Model, save_model
+from copt_uda.train.planning.rules import Facts, resolve
+from copt_uda.train.config.plan import architecture_of
 from copt_uda.train.planning.layers import make_config
 
-config = make_config(sys.argv[1])
+plan = resolve(make_config(sys.argv[1]), Facts(), torch.device("cpu"))
+architecture = architecture_of(plan)
 classes = CAMVID if "camvid" in sys.argv[1] else CITYSCAPES
-save_model(model_of(config, architecture_of(config).build(len(classes)), classes), Path("model.safetensors"))
+model = Model(architecture.build(len(classes)), architecture, classes, plan.preprocessing)
+save_model(model, Path("model.safetensors"))
 """
 
 

@@ -22,7 +22,7 @@ from copt_uda.devices import pick_device
 from copt_uda.models import mit
 from copt_uda.train.data.batch import map_tensors
 from copt_uda.train.planning.layers import make_config, parse_assignments
-from copt_uda.train.planning.rules import apply_rules
+from copt_uda.train.planning.rules import Facts, resolve
 
 CPU_SIZE = {"model.encoder": "mit-b0", "data.crop": 256}
 _worker: dict[str, Any] = {}
@@ -114,8 +114,7 @@ def main() -> None:
     device = pick_device(arguments.device)
     on_gpu = device.type == "cuda"
     settings = ({} if on_gpu else CPU_SIZE) | parse_assignments(arguments.set)
-    config = make_config("gta2cs", settings=settings)
-    apply_rules(config, device)
+    config = resolve(make_config("gta2cs", settings=settings), Facts(), device)
 
     result: dict[str, Any] = {
         "device": torch.cuda.get_device_name(device) if on_gpu else f"CPU, {torch.get_num_threads()} threads",

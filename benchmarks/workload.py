@@ -8,32 +8,31 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from copt_uda.classes import CITYSCAPES, IGNORE
-from copt_uda.train import Config, make_config
+from copt_uda.train import make_config
 from copt_uda.train.data.batch import USED, Batch, Images, draw, map_tensors
 from copt_uda.train.data.data_sets import data_set
 from copt_uda.train.method.assemble import build_step
 from copt_uda.train.method.step import AdaptationStep
-from copt_uda.train.planning.rules import apply_rules
+from copt_uda.train.planning.rules import Facts, resolve
 
 
 def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta2cs") -> AdaptationStep:
-    config: Config = make_config(
+    config = make_config(
         preset, settings={"model.weights": "random", "feature_distance.classes": data_set("gta").objects, **settings}
     )
-    apply_rules(config, device)
     text = torch.randn(19, 512, generator=torch.Generator().manual_seed(0)) if config.uses_copt else None
-    return build_step(config, CITYSCAPES, text, device)
+    return build_step(resolve(config, Facts(), device), CITYSCAPES, text, device)
 
 
 def make_batch(step: AdaptationStep, seed: int) -> Batch:
-    rng, n, side = np.random.default_rng(seed), step.config.batch_size, step.config.data.crop
+    rng, n, side = np.random.default_rng(seed), step.plan.batch_size, step.plan.data.crop
     source, target = (
         torch.from_numpy(rng.integers(0, 256, (n, side, side, 3), np.uint8)).permute(0, 3, 1, 2) for _ in range(2)
     )
     cells = rng.choice(np.array([*range(19), IGNORE], np.uint8), (n, 4, 4))
     labels = cells.repeat(side // 4, 1).repeat(side // 4, 2)
     images = Images(source, torch.from_numpy(labels), target, torch.full((n, side, side), USED, dtype=torch.uint8))
-    batch = Batch(images, draw(rng, step.config, step.student, np.unique(labels)))
+    batch = Batch(images, draw(rng, step.plan, step.student, np.unique(labels)))
     return map_tensors(lambda tensor: tensor.to(step.finite.device), batch)
 
 

@@ -34,7 +34,9 @@ def test_from_two_folders_to_a_model_and_its_use_from_python():
 def test_every_setting_is_documented():
     keys = set(Config.dotted_keys())
     rows = [line.split("|")[1] for line in PAGES[ROOT / "docs/settings.md"].splitlines() if line.startswith("| `")]
-    assert set(re.findall(r"`(.*?)`", "".join(rows))) == keys - {key.partition(".")[0] for key in keys if "." in key}
+    assert set(re.findall(r"`(.*?)`", "".join(rows))) == {"derived"} | keys - {
+        key.partition(".")[0] for key in keys if "." in key
+    }
     Path("example.yaml").write_text(blocks("settings.md", "yaml")[0])
     assert make_config(file="example.yaml").teacher.threshold == 0.95
 

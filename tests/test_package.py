@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -61,6 +62,39 @@ def test_stages_import_the_library_and_never_each_other():
                     if folder == "copt_uda" and getattr(node, "level", 0) == len(path.relative_to(ROOT).parts) - 1:
                         names = [f"copt_uda.{name}" for name in names]
                     assert not {".".join(name.split(".")[:2]) for name in names} & STAGES, path
+
+
+ROOMS = {
+    "copt_uda": ["io", "text", "models", "inference", "commands"],
+    "train": ["config", "data", "planning", "method", "records", "report", "scoring", "run", "launch", "commands"],
+}
+"""A room imports only those before it."""
+
+
+def imports_within(folder):
+    """Each module's imports from its own package, those inside functions and for type checking too."""
+    modules = {path.relative_to(ROOT / folder).with_suffix("").parts: path for path in (ROOT / folder).rglob("*.py")}
+    graph = {module: set() for module in modules}
+    for module, path in modules.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                base = (*module[: -node.level], *filter(None, (node.module or "").split(".")))
+                for alias in node.names:
+                    graph[module].add(next(m for m in ((*base, alias.name), base, (*base, "__init__")) if m in modules))
+    return graph
+
+
+@pytest.mark.parametrize("folder", ROOMS)
+def test_imports_run_one_way(folder):
+    graph, order = imports_within(folder), ROOMS[folder]
+    TopologicalSorter(graph).prepare()  # raises on a circle
+    assert {module[0] for module in graph if len(module) > 1} <= set(order)
+    for module, imported in graph.items():
+        if module[-1] == "__init__":
+            assert ast.get_docstring(ast.parse(ROOT.joinpath(folder, *module).with_suffix(".py").read_bytes())), module
+        for other in imported:
+            if module[0] in order and other[0] in order:
+                assert order.index(other[0]) <= order.index(module[0]), f"{module} imports {other}"
 
 
 def test_training_needs_none_of_the_text_libraries():

@@ -14,42 +14,47 @@ from copt_uda.errors import UserError, listing
 from copt_uda.inference.model_file import load_model
 
 from .config.schema import Config
+from .config.stored import RunSettings
 from .method.assemble import build_step
 from .method.processes import join_processes
 from .planning.inputs import read_inputs
-from .records.checkpoint import describe_inputs, read_checkpoint, refuse_changes
+from .records.checkpoint import changed_inputs, describe_inputs, read_checkpoint
 from .records.folder import RunFolder, default_folder
 from .run.loop import Loop
 
 
 def train(config: Config, out: str | Path | None = None, *, resume: bool = False) -> dict[str, Any]:
     """Train into the folder `out`, and return what its `metrics.json` holds."""
-    config = Config.parse(config.model_dump(warnings=False), "The settings cannot be used")  # it may have been edited
-    with join_processes(config.runtime.device) as processes, ExitStack() as claim, _memory_advice():
-        folder = processes.on_main(lambda: _claim(config, out, resume, claim))
+    request = Config.of(config.flat())  # it may have been edited
+    with join_processes(request.runtime.device) as processes, ExitStack() as claim, _memory_advice():
+        folder = processes.on_main(lambda: _claim(request, out, resume, claim))
         checkpoint = read_checkpoint(folder.checkpoint) if resume and folder.checkpoint.exists() else None
-        init = load_model(config.init) if config.init and not checkpoint else None
-        reading = partial(read_inputs, config, processes.device, init, checkpoint["inputs"] if checkpoint else None)
-        config, data, text = processes.on_main(reading)
-
-        inputs = describe_inputs(config, data, text, processes.count)
-        if checkpoint:
-            refuse_changes(checkpoint["inputs"], inputs, folder.path)
-            if checkpoint["step"] == config.steps and folder.metrics.exists():
+        init = load_model(request.init) if request.init and not checkpoint else None
+        saved = checkpoint["inputs"] if checkpoint else None
+        plan, data, text = processes.on_main(
+            partial(read_inputs, request, processes.device, init.architecture if init else None, saved)
+        )
+        settings = RunSettings(request, plan)
+        began = RunSettings.load(saved["config"], folder.checkpoint) if saved else None
+        settings = began.continued(settings) if began else settings
+        inputs = describe_inputs(settings, data, text, processes.count)
+        if checkpoint and began:
+            _refuse_changes(began.differences(request) + changed_inputs(checkpoint["inputs"], inputs), folder.path)
+            if checkpoint["step"] == plan.steps and folder.metrics.exists():
                 processes.on_main(lambda: print(f"{folder.path} has already finished."))
                 return folder.read_metrics()
-        step = build_step(config, data.classes, text, processes.device, init=init, resuming=bool(checkpoint))
+        step = build_step(settings.plan, data.classes, text, processes.device, init=init, resuming=bool(checkpoint))
         loop = Loop(step, data, folder, processes, inputs)
         if checkpoint:
             loop.resume(checkpoint)
-        del init, checkpoint, reading
-        processes.on_main(lambda: _begin(loop))
+        del init, checkpoint
+        processes.on_main(lambda: _begin(loop, settings))
         loop.run()
         return processes.on_main(lambda: _finish(loop))
 
 
-def _claim(config: Config, out: str | Path | None, resume: bool, claim: ExitStack) -> RunFolder:
-    folder = RunFolder(Path(out) if out else default_folder(config, resume))
+def _claim(request: Config, out: str | Path | None, resume: bool, claim: ExitStack) -> RunFolder:
+    folder = RunFolder(Path(out) if out else default_folder(request, resume))
     claim.enter_context(folder.claimed())
     folder.check_usable(resume)
     if resume and not folder.checkpoint.exists():
@@ -57,18 +62,27 @@ def _claim(config: Config, out: str | Path | None, resume: bool, claim: ExitStac
     return folder
 
 
-def _begin(loop: Loop) -> None:
-    config, processes = loop.config, loop.processes
+def _refuse_changes(changes: list[str], folder: Path) -> None:
+    if changes:
+        raise UserError(
+            "\n  ".join([f"{folder} cannot be resumed, as these differences would change its result:", *changes])
+            + f"\nUndo them, resume with the run's own settings by giving only --resume --out {folder}, "
+            f"or start a new run from its weights with --init {folder}."
+        )
+
+
+def _begin(loop: Loop, settings: RunSettings) -> None:
+    plan, processes = loop.plan, loop.processes
     if left_out := loop.loader.sampler.left_out:
         notice(f"Rare class sampling leaves out {listing(left_out, 20)}: no source image has enough of them.")
     if not any(parameter.requires_grad for parameter in loop.step.student.encoder.parameters()):
         notice("The whole encoder is frozen, so the CoPT loss and the feature distance train nothing.")
-    loop.folder.write_config(config)
-    counts = [f"{len(split.samples):,} {role}" for role, split in loop.data.splits(config).items()]
+    loop.folder.write_settings(settings)
+    counts = [f"{len(split.samples):,} {role}" for role, split in loop.data.splits(plan).items()]
     device = f"{processes.count} × {processes.device.type}" if processes.count > 1 else processes.device
     print(
-        f"Training {config.model.encoder}{' with HRDA' if config.model.hrda else ''} by {config.method} on {device} "
-        f"({config.runtime.precision}), from step {loop.done} to {config.steps}, into {loop.folder.path}\n"
+        f"Training {plan.model.encoder}{' with HRDA' if plan.model.hrda else ''} by {plan.method} on {device} "
+        f"({plan.runtime.precision}), from step {loop.done} to {plan.steps}, into {loop.folder.path}\n"
         f"Images: {', '.join(counts)}. Classes: {len(loop.data.classes)}.",
         flush=True,
     )
@@ -80,14 +94,14 @@ def _finish(loop: Loop) -> dict[str, Any]:
     loop.folder.write_metrics(
         {
             **final,
-            **{role: split.description for role, split in loop.data.splits(loop.config).items()},
+            **{role: split.description for role, split in loop.data.splits(loop.plan).items()},
             "history": [{key: validation[key] for key in ("step", "miou")} for validation in history.validations],
             "text": None if text is None else hashlib.sha256(text.numpy().tobytes()).hexdigest()[:12],
             "processes": loop.processes.count,
             "seconds": round(history.seconds, 1),
         }
     )
-    report = f" and {loop.folder.report}" if loop.config.report else ""
+    report = f" and {loop.folder.report}" if loop.plan.report else ""
     print(f"Finished. See {loop.folder.model}{report}")
     return loop.folder.read_metrics()
 

@@ -11,12 +11,13 @@ from samples import DATA_FILE, SMALL_MODEL, own_data, save, scene
 
 from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.train import make_config
+from copt_uda.train.config.plan import architecture_of
 from copt_uda.train.data.batch import MARGIN, PADDING, USED, tensors_of
 from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.crops import Box, resized_crop
 from copt_uda.train.data.dataset import load_data
 from copt_uda.train.data.loader import Loader
-from copt_uda.train.planning.rules import architecture_of, resolve
+from copt_uda.train.planning.rules import Facts, resolve
 
 
 def loader(rank=0, **changes):
@@ -25,7 +26,7 @@ def loader(rank=0, **changes):
     )
     config = make_config(data="data.yaml", settings=values)
     data = load_data(Catalogue(config.data), needs_target=True)
-    config = resolve(config, data, torch.device("cpu"), None)
+    config = resolve(config, Facts.of(data), torch.device("cpu"))
     return Loader(config, data, architecture_of(config).build(3), rank)
 
 

@@ -10,6 +10,7 @@ from copt_uda.train import make_config
 from copt_uda.train.data.batch import Batch, Draws, Images, draw_colour, map_tensors
 from copt_uda.train.method.losses import cells_filled
 from copt_uda.train.method.step import AdaptationStep
+from copt_uda.train.planning.rules import Facts, resolve
 
 
 def build(run, device, dtype):
@@ -33,7 +34,8 @@ def build(run, device, dtype):
         },
     )
     classes = torch.tensor(settings["feature_distance_classes"], device=device)
-    step = AdaptationStep(config, student.to(device, dtype), frozen.encoder.to(device, dtype).eval(), classes)
+    plan = resolve(config, Facts(), torch.device("cpu"))
+    step = AdaptationStep(plan, student.to(device, dtype), frozen.encoder.to(device, dtype).eval(), classes)
     step.teacher.network.load_state_dict(teacher.state_dict())
     return step
 
@@ -44,7 +46,7 @@ def batch_of(run, t, step, device, dtype):
     source, target = (image(f"{run}/{role}/{t}", 2, size, size).to(dtype) for role in ("source", "target"))
     valid = torch.tensor(arrays.get("valid_pseudo_mask", np.ones((2, size, size))), dtype=torch.uint8)
     boxes = drawn["detail_boxes"] or dict.fromkeys(("source", "mix", "masked"), (0, 0, 0, 0))
-    colour = draw_colour(np.random.default_rng(0), step.config.colour, 2, shared=False)
+    colour = draw_colour(np.random.default_rng(0), step.plan.colour, 2, shared=False)
     draws = Draws(
         torch.tensor([boxes[name][::2] for name in ("source", "mix", "masked")]),
         torch.tensor([[value in chosen for value in range(256)] for chosen in drawn["classmix_classes"]]),

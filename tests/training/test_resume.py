@@ -8,13 +8,10 @@ import time
 from pathlib import Path
 
 import pytest
-import timm
 import torch
-import yaml
 from commands import call, ok, refused, start
 from samples import DATA_FILE, TRAIN, artifact, metrics, model_bytes, own_data, results_in_log, save, scene
 
-from copt_uda.train import make_config
 from copt_uda.train.method.step import AdaptationStep
 
 RUN = f"{TRAIN} --steps 12 --set log_every=2 --set checkpoint_every=3 --set validate_every=6"
@@ -133,29 +130,13 @@ def test_moved_inputs_resume_but_other_images_of_the_same_names_do_not(stopped):
     ok("copt-train --resume --out runs/data-copt --data", Path("data.yaml").rename("moved.yaml"))
 
 
-@pytest.mark.parametrize("resume", ["copt-train", f"{RUN} --set model.encoder=test_resnet"])
-def test_a_run_with_format_1_settings_resumes_as_it_began(stopped, resume):
-    """Format 1 lacks `model.freeze_statistics`, which the preset would turn on for this pretrained encoder."""
-    torch.save(timm.create_model("test_resnet").state_dict(), "weights.pth")
-    weights = "--set model.weights=weights.pth"
-    command = f"{RUN} --set model.encoder=test_resnet {weights} --set model.freeze_statistics=false"
-    stopped(f"{command} --set teacher.decay=0.99 --out run", 5)
-    checkpoint, config = torch.load("run/last.pt"), yaml.safe_load(Path("run/config.yaml").read_text())
-    for settings in (checkpoint["inputs"]["config"], config):
-        del settings["model"]["freeze_statistics"]
-    torch.save(checkpoint, "run/last.pt")
-    Path("run/config.yaml").write_text(yaml.safe_dump(config | {"format_version": 1}))
-
-    assert make_config(file="run/config.yaml").model.freeze_statistics is False
-    ok(f"{resume} {weights} --resume --out run")
-    assert_as_if_left_alone("run", f"{command} --set teacher.decay=0.99")
-
-
-def test_a_run_with_a_value_of_its_own_is_not_taken_for_one_that_works_it_out(stopped):
+def test_without_out_only_a_run_with_the_same_settings_is_resumed(stopped):
     stopped(RUN, 2)
     stopped(f"{RUN} --set teacher.decay=0.5", 2)
     assert "into runs/data-copt\n" in ok(f"{RUN} --resume").out
-    assert "teacher.decay: was 0.5, now 0.9" in refused(f"{RUN} --resume --preset own-data-cpu --out runs/data-copt-2")
+    assert "from step 2 to 12, into runs/data-copt-2\n" in ok(f"{RUN} --resume --set teacher.decay=0.5").out
+    other = ok(f"{RUN} --resume --steps 1")
+    assert "from step 0 to 1, into runs/data-copt-3\n" in other.out and "other settings" in other.err
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(stopped):

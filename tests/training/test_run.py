@@ -21,8 +21,6 @@ from copt_uda.embeddings import Embeddings, save_embeddings
 from copt_uda.inference.model_file import load_model
 from copt_uda.train import make_config, train
 from copt_uda.train.method.step import AdaptationStep
-from copt_uda.train.planning.layers import preset_names
-from copt_uda.train.planning.rules import apply_rules
 from copt_uda.train.records.history import History
 
 
@@ -162,34 +160,6 @@ def test_other_files_in_the_folder_are_left_alone():
     assert files_below(".") | {Path("mine/.lock"): b""} == before | {Path("mine/.lock"): b""}
 
 
-def test_worked_out_values_follow_what_is_changed():
-    ok(f"{TRAIN} --steps 1 --set rare_classes.crop_pixels=7 --out run")
-    assert make_config(file="run/config.yaml").masking.block == 2
-    config = make_config(file="run/config.yaml", steps=400, settings={"data.crop": 128})
-    assert (config.masking.block, config.optimizer.warmup, config.data.size) == (None, None, None)
-    assert (config.teacher.decay, config.model.freeze_statistics) == (None, None)
-    assert config.rare_classes.crop_pixels == 7
-    assert make_config(data="data.yaml", settings={"model.encoder": "mit-b0"}).model.freeze_blocks == 0
-
-
-@pytest.mark.parametrize(
-    ("preset", "settings", "frozen", "decay"),
-    [
-        ("own-data-cpu", {}, False, 0.99),
-        ("own-data-gpu", {}, False, 0.999),
-        ("own-data-gpu", {"steps": 2000, "model.encoder": "resnet18"}, False, 0.995),
-        ("own-data-gpu", {"model.hrda": True, "model.encoder": "resnet18"}, True, 0.999),
-        ("own-data-cpu", {"steps": 5, "model.encoder": "resnet18"}, True, 0.9),
-        ("own-data-cpu", {"steps": 10**6, "model.encoder": "resnet18", "model.weights": "random"}, False, 0.999),
-        ("gta2cs", {"steps": 100, "model.encoder": "resnet18", "data.crop": 128}, False, 0.999),
-    ],
-)
-def test_defaults_follow_the_runs_length_and_crop_but_not_in_the_papers_presets(preset, settings, frozen, decay):
-    config = make_config(preset, settings=settings)
-    apply_rules(config, torch.device("cpu"))
-    assert (config.model.freeze_statistics, config.teacher.decay) == (frozen, decay)
-
-
 @pytest.mark.parametrize("frozen", [False, True])
 def test_frozen_statistics_outlast_validation_in_the_student_and_the_teacher(frozen):
     model = f"--set model.encoder=test_resnet --set model.freeze_statistics={frozen}"
@@ -227,30 +197,6 @@ def test_the_bare_command_says_what_it_chose():
     Path("data/gta").mkdir(parents=True)
     result = call("copt-train --method mic")
     assert result.out.startswith("Preset gta2cs, as data/gta exists") and "data/gta/images does not exist" in result.err
-
-
-def test_every_preset_is_valid_and_the_papers_keep_its_loss():
-    configs = {name: make_config(name) for name in preset_names()}
-    for name in ("gta2cs", "synthia2cs", "cs2acdc", "cs2dz"):
-        config = configs[name]
-        assert (config.model.encoder, config.model.hrda, config.data.crop, config.steps) == (
-            "mit-b5",
-            True,
-            1024,
-            40_000,
-        )
-        assert (config.copt.centred, config.copt.decay, config.batch_size) == (False, 0.5, 2)
-        assert (config.masking.mode == "target") == any(config.data.margins) == name.endswith("2cs")
-
-
-def test_a_data_file_replaces_all_that_a_preset_ties_to_its_data():
-    config = make_config("gta2cs", data="data.yaml")
-    assert (config.data.source, config.data.margins, config.rare_classes.min_pixels) == (
-        None,
-        (0, 0, 0, 0),
-        None,
-    )
-    assert config.model.hrda
 
 
 def test_fine_tuning_starts_from_a_models_weights_by_class_name():

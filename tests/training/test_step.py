@@ -158,7 +158,7 @@ def test_the_mirrored_teacher_labels_a_mirrored_image_the_same():
 
 def test_the_draws_follow_the_recipe():
     step, rng = make_step(META, {"model.encoder": "mit-b0"}), np.random.default_rng(0)
-    draws = [draw(rng, step.config, step.student, np.array([0, 3, 4, 11, 255])) for _ in range(600)]
+    draws = [draw(rng, step.plan, step.student, np.array([0, 3, 4, 11, 255])) for _ in range(600)]
     assert torch.stack([d.corners for d in draws]).unique().tolist() == list(range(0, 512, 8))
     chosen = torch.cat([d.mix_classes for d in draws])
     assert (chosen.sum(1) == 3).all() and chosen.any(0).nonzero().flatten().tolist() == [0, 3, 4, 11, 255]

@@ -37,7 +37,7 @@ def watched(self, step, batch):
     outcome = step_once(self, step, batch)
     if RANK == 1 and str(step + 1) == os.environ.get("STOP_AT"):
         signal.raise_signal(signal.SIGTERM)
-    if step + 1 == self.config.steps:
+    if step + 1 == self.plan.steps:
         state = {
             "weights": dict(self.student.named_parameters()),
             "bank": self.copt.bank,

@@ -36,11 +36,8 @@ def train(
 
     flags = {"embeddings": embeddings, "method": method, "steps": steps, "seed": seed, "init": init}
     overrides = parse_assignments(assignments or []) | {key: value for key, value in flags.items() if value is not None}
-    saved = out / "config.yaml" if resume and out and not (preset or config) else None
-    if saved and saved.is_file():
-        chosen, reason = choose_config(None, saved, data, overrides, same_data=saved.with_name("last.pt").exists())
-    else:
-        chosen, reason = choose_config(preset, config, data, overrides)
+    saved = out / "config.yaml" if resume and out and (out / "config.yaml").is_file() else None
+    chosen, reason = choose_config(preset, config, data, overrides, resumed=saved)
     if os.environ.get("RANK", "0") == "0":
         print(f"Preset {chosen.preset}{', ' if reason else ''}{reason}.", flush=True)
 

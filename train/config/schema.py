@@ -1,16 +1,17 @@
-"""Every setting of a run. The defaults are the paper's; None means that `rules.py` works the value out."""
+"""The request: every setting, as the user asks for it. The defaults are the paper's, and None is left to a rule."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from copt_uda.data_file import Texts
+from copt_uda.errors import UserError
 from copt_uda.inference.preprocessing import Size, parse_size
-from copt_uda.schema import Schema
+from copt_uda.schema import Schema, plain_key
 
-FORMAT_VERSION = 2
-"""Of `config.yaml`. A file that a user writes need not give it."""
+Settings = dict[str, Any]
+"""Values by dotted key."""
 
 METHODS = ("source-only", "dacs", "mic", "copt")
 MASKING_METHODS = ("mic", "copt")
@@ -30,6 +31,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(ge=0)]
 Interval = Annotated[int, Field(ge=1)]
+WorkingSize = Annotated[Size | Literal["native"], BeforeValidator(_size)]
+Precision = Annotated[Literal["float32", "bfloat16"], Word]
 
 
 class ModelConfig(Schema):
@@ -40,7 +43,7 @@ class ModelConfig(Schema):
     input_scale: float = Field(1.0, gt=0, le=8)
     dropout: Rate = 0.1
     drop_path: Rate | None = None
-    freeze_blocks: Count = 0
+    freeze_blocks: Count | None = 0
     freeze_statistics: bool | None = False
 
 
@@ -52,8 +55,8 @@ class DataConfig(Schema):
     val: str | None = None
     domains: Texts = []
     crop: int = Field(1024, ge=32, le=8192)
-    size: Annotated[Size | Literal["native"] | None, BeforeValidator(_size)] = None
-    source_size: Annotated[Size | Literal["native"] | None, BeforeValidator(_size)] = None
+    size: WorkingSize | None = None
+    source_size: WorkingSize | None = None
     sliding: bool = True
     max_class_share: Share = 0.75
     margins: tuple[Count, Count, Count, Count] = (0, 0, 0, 0)
@@ -117,7 +120,7 @@ class CoPTConfig(Schema):
 
 class RuntimeConfig(Schema):
     device: Annotated[str, Word] = "auto"
-    precision: Annotated[Literal["float32", "bfloat16"] | None, Word] = None
+    precision: Precision | None = None
     workers: int | None = Field(None, ge=0, le=256)
     activation_checkpointing: bool = False
     compile: bool = False
@@ -148,8 +151,6 @@ class Config(Schema):
     colour: ColourConfig = ColourConfig()
     copt: CoPTConfig = CoPTConfig()
     runtime: RuntimeConfig = RuntimeConfig()
-    derived: list[str] = []
-    """The keys whose values `rules.py` worked out."""
 
     @field_validator("steps", mode="before")
     @classmethod
@@ -157,15 +158,6 @@ class Config(Schema):
         if isinstance(typed, str) and re.fullmatch(r"\d+\.000", typed.strip()):
             raise ValueError("write it without a thousands separator")
         return typed
-
-    @property
-    def encoded_pixels(self) -> int:
-        """In one call of the encoder on a training batch. HRDA's views have half the crop's side."""
-        return self.batch_size * self.data.crop**2 // (4 if self.model.hrda else 1)
-
-    @property
-    def uses_feature_distance(self) -> bool:
-        return self.feature_distance.weight > 0 and bool(self.feature_distance.classes)
 
     @property
     def uses_mix(self) -> bool:
@@ -183,31 +175,34 @@ class Config(Schema):
     def uses_copt(self) -> bool:
         return self.method == "copt" and self.copt.weight > 0
 
-    def flat(self) -> dict[str, Any]:
-        """Every setting, by dotted key."""
-        flat: dict[str, Any] = {}
-        for key, value in self.model_dump(mode="json").items():
-            flat |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
-        return flat
+    def flat(self) -> Settings:
+        return flatten(self.model_dump(mode="json", warnings=False))
 
-    def result_settings(self) -> dict[str, Any]:
-        """The settings that shape the trained model."""
-        return {key: value for key, value in self.flat().items() if key not in _INCIDENTAL}
+    @classmethod
+    def of(cls, settings: Settings, origin: str = "The settings cannot be used") -> Self:
+        nested: dict[str, Any] = {}
+        for key, value in settings.items():
+            section, _, inner = key.partition(".")
+            if section in _SECTIONS:
+                nested.setdefault(section, {})[inner] = value
+            else:
+                nested[key] = value
+        return cls.parse(nested, origin)
 
 
-# These leave the model as it is, or say where inputs lie whose contents are compared instead.
-_INCIDENTAL = {
-    "preset",
-    "log_every",
-    "checkpoint_every",
-    "validate_every",
-    "report",
-    "derived",
-    "embeddings",
-    "data.root",
-    "data.file",
-    "data.domains",
-    "runtime.device",
-    "runtime.workers",
-    "runtime.activation_checkpointing",
-}
+_SECTIONS = {key.partition(".")[0] for key in Config.dotted_keys() if "." in key}
+
+
+def flatten(values: dict[str, Any], origin: str = "The command") -> Settings:
+    flat: Settings = {}
+    for typed, value in values.items():
+        key = plain_key(typed)
+        entries = {key: value}
+        if key in _SECTIONS:
+            if not isinstance(value, dict | None):
+                raise UserError(f"{key} is a group of settings, not a value. Name one of them, as {key}.KEY.")
+            entries = {f"{key}.{plain_key(inner)}": item for inner, item in (value or {}).items()}
+        if twice := flat.keys() & entries:
+            raise UserError(f"{origin} sets {min(twice)} twice. Keep one.")
+        flat |= entries
+    return flat

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from copt_uda.models.network import Network
 
-from ..config.schema import ColourConfig, Config
+from ..config.plan import Plan
+from ..config.schema import ColourConfig
 
 T = TypeVar("T")
 
@@ -69,28 +70,27 @@ def tensors_of(tree: Any) -> Iterator[Tensor]:
             yield from tensors_of(node)
 
 
-def draw(rng: np.random.Generator, config: Config, network: Network, label_values: np.ndarray) -> Draws:
+def draw(rng: np.random.Generator, plan: Plan, network: Network, label_values: np.ndarray) -> Draws:
     """`label_values` are the distinct values in the whole batch's source labels, the ignored one included."""
-    n, crop = config.batch_size, config.data.crop
+    n, crop = plan.batch_size, plan.data.crop
     mix_classes = np.zeros((n, 256), bool)
     for chosen in mix_classes:
         chosen[rng.choice(label_values, (len(label_values) + 1) // 2, replace=False)] = True
-    assert config.masking.block is not None
-    cells = max(round(crop / config.masking.block), 1)
+    cells = max(round(crop / plan.masking.block), 1)
     return Draws(
         corners=torch.tensor([network.draw_corner(rng, (crop, crop)) for _ in range(3)]),
         mix_classes=torch.from_numpy(mix_classes),
-        keep_blocks=torch.from_numpy(rng.random((n, cells, cells)) > config.masking.ratio),
-        source_colour=draw_colour(rng, config.colour, n, shared=False),
-        mix_colour=draw_colour(rng, config.colour, n, shared=False),
-        masked_colour=draw_colour(rng, config.colour, n, shared=True),
+        keep_blocks=torch.from_numpy(rng.random((n, cells, cells)) > plan.masking.ratio),
+        source_colour=draw_colour(rng, plan.colour, n, shared=False),
+        mix_colour=draw_colour(rng, plan.colour, n, shared=False),
+        masked_colour=draw_colour(rng, plan.colour, n, shared=True),
     )
 
 
-def draw_colour(rng: np.random.Generator, config: ColourConfig, n: int, shared: bool) -> ColourDraws:
+def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: bool) -> ColourDraws:
     """One toss each decides jitter and blur for the whole batch. `shared` gives it one order and one sigma."""
-    jittered, blurred = rng.random(2) < (config.jitter_probability, config.blur_probability)
-    factors = rng.uniform(-config.jitter, config.jitter, (n, 4)) + np.array([1, 1, 1, 0])
+    jittered, blurred = rng.random(2) < (colour.jitter_probability, colour.blur_probability)
+    factors = rng.uniform(-colour.jitter, colour.jitter, (n, 4)) + np.array([1, 1, 1, 0])
     order = rng.permuted(np.tile(np.arange(4), (n, 1)), axis=1)
     sigma = rng.uniform(0.15, 1.15, n)
     if shared:

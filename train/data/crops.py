@@ -10,8 +10,7 @@ from copt_uda.classes import IGNORE
 from copt_uda.inference.preprocessing import fitted_size, needs_antialiasing, resize_image
 from copt_uda.io.images import Pixels, read_image
 
-from ..config.schema import Config
-from ..planning.rules import limit_of
+from ..config.plan import Plan, limit_of
 from .batch import MARGIN, PADDING, USED
 from .labels import histogram
 from .split import Sample, Split
@@ -43,9 +42,9 @@ def resized_crop(image: Pixels, size: tuple[int, int], box: Box) -> Pixels:
 
 
 class Cropper:
-    def __init__(self, config: Config, mean: tuple[float, ...]):
-        self.data = config.data
-        self.rare_pixels = config.rare_classes.crop_pixels or 0
+    def __init__(self, plan: Plan, mean: tuple[float, ...]):
+        self.data = plan.data
+        self.rare_pixels = plan.rare_classes.crop_pixels
         self.padding = tuple(round(value) for value in mean)
 
     def source(

@@ -12,7 +12,7 @@ from torch import Tensor
 from copt_uda.io.images import Pixels
 from copt_uda.models.network import Network
 
-from ..config.schema import Config
+from ..config.plan import Plan
 from .batch import Batch, Images, draw, map_tensors
 from .crops import Cropper
 from .dataset import Data
@@ -33,40 +33,39 @@ def seed_dropout(seed: int, rank: int, step: int) -> None:
 
 
 class Loader:
-    def __init__(self, config: Config, data: Data, network: Network, rank: int = 0):
-        self.config, self.data, self.network, self.rank = config, data, network, rank
-        self.sampler = RareClassSampler(data.source, config.rare_classes)
-        self.cropper = Cropper(config, network.encoder.mean)
+    def __init__(self, plan: Plan, data: Data, network: Network, rank: int = 0):
+        self.plan, self.data, self.network, self.rank = plan, data, network, rank
+        self.sampler = RareClassSampler(data.source, plan.rare_classes)
+        self.cropper = Cropper(plan, network.encoder.mean)
         self.device = network.mean.device
 
     def batches(self, first_step: int, workers: int) -> Generator[Batch, None, None]:
         """The rest of the run's batches, on the device."""
-        for batch in prefetch(self.batch, range(first_step, self.config.steps), workers):
+        for batch in prefetch(self.batch, range(first_step, self.plan.steps), workers):
             yield map_tensors(lambda tensor: tensor.to(self.device, non_blocking=True), batch)
 
     def batch(self, step: int) -> Batch:
-        config, split = self.config, self.data.source.split
+        plan, split = self.plan, self.data.source.split
         source_rng, target_rng, draws_rng = (
-            random_stream(config.seed, self.rank, step, stream)
-            for stream in (SOURCE_STREAM, TARGET_STREAM, DRAWS_STREAM)
+            random_stream(plan.seed, self.rank, step, stream) for stream in (SOURCE_STREAM, TARGET_STREAM, DRAWS_STREAM)
         )
         sources, targets = [], []
-        for _ in range(config.batch_size):
+        for _ in range(plan.batch_size):
             index, wanted = self.sampler.draw(source_rng)
             sources.append(self.cropper.source(split, split.samples[index], wanted, source_rng))
-            if config.uses_teacher and self.data.target:
+            if plan.uses_teacher and self.data.target:
                 samples = self.data.target.split.samples
                 targets.append(self.cropper.target(samples[target_rng.integers(len(samples))], target_rng))
         values = np.flatnonzero(sum(histogram(labels) for _, labels in sources))
         images = Images(*self._stack(sources), *self._stack(targets))
-        batch = Batch(images, draw(draws_rng, config, self.network, values))
+        batch = Batch(images, draw(draws_rng, plan, self.network, values))
         if self.device.type != "cuda":
             return batch
         with torch.cuda.device(self.device):  # a new thread starts on GPU 0
             return map_tensors(Tensor.pin_memory, batch)
 
     def _stack(self, pairs: list[tuple[Pixels, Pixels]]) -> tuple[Tensor, Tensor]:
-        side = self.config.data.crop
+        side = self.plan.data.crop
         images, values = (
             np.empty((len(pairs), side, side, 3), np.uint8),
             np.empty((len(pairs), side, side), np.uint8),

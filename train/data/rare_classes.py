@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config.schema import RareClassConfig
+from ..config.plan import RareClassPlan
 from .survey import Survey
 
 MIN_IMAGE_SHARE = 3000 / (2048 * 1024)
@@ -18,18 +18,16 @@ def class_probabilities(pixels: NDArray[np.int64], temperature: float) -> NDArra
 
 
 class RareClassSampler:
-    def __init__(self, source: Survey, config: RareClassConfig):
+    def __init__(self, source: Survey, plan: RareClassPlan):
         counts = source.counts
-        least = (
-            MIN_IMAGE_SHARE * source.sizes.prod(1, keepdims=True) if config.min_pixels is None else config.min_pixels
-        )
+        least = MIN_IMAGE_SHARE * source.sizes.prod(1, keepdims=True) if plan.min_pixels is None else plan.min_pixels
         self.images_with = [np.flatnonzero(enough) for enough in (counts > least).T]
         self.image_count = len(counts)
-        drawn = np.array([len(images) > 0 for images in self.images_with]) & config.enabled
-        too_rare = np.flatnonzero(~drawn & counts.any(0) & config.enabled)
+        drawn = np.array([len(images) > 0 for images in self.images_with]) & plan.enabled
+        too_rare = np.flatnonzero(~drawn & counts.any(0) & plan.enabled)
         self.left_out = [source.split.classes.names[row] for row in too_rare]
         """The classes that occur, but fill too little of any image to be drawn."""
-        self.probabilities = class_probabilities(counts.sum(0), config.temperature) * drawn
+        self.probabilities = class_probabilities(counts.sum(0), plan.temperature) * drawn
 
     def draw(self, rng: np.random.Generator) -> tuple[int, int | None]:
         """An image, and the class that its crop should show."""

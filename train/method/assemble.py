@@ -1,4 +1,4 @@
-"""Building the networks and the step that a config describes."""
+"""Building the networks and the step that a plan describes."""
 
 import inspect
 import warnings
@@ -18,14 +18,13 @@ from copt_uda.models.network import Network
 from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.recompute import recompute_in_backward
 
-from ..config.schema import Config
-from ..planning.rules import architecture_of
+from ..config.plan import Plan, architecture_of, encoded_pixels
 from .cuda_graph import Graphed
 from .step import AdaptationStep
 
 
 def build_step(
-    config: Config,
+    plan: Plan,
     classes: ClassSet,
     text: Tensor | None,
     device: torch.device,
@@ -34,31 +33,31 @@ def build_step(
     resuming: bool = False,
 ) -> AdaptationStep:
     """The step at its start. When `resuming`, no weights are fetched, as a checkpoint will replace them all."""
-    torch.manual_seed(config.seed)
-    model = config.model
-    student = architecture_of(config).build(len(classes), dropout=model.dropout, drop_path=model.drop_path or 0)
-    _check_crop(student, config)
-    _freeze(student, config)
-    if not resuming and (init is None or config.uses_feature_distance):
+    torch.manual_seed(plan.seed)
+    model = plan.model
+    student = architecture_of(plan).build(len(classes), dropout=model.dropout, drop_path=model.drop_path)
+    _check_crop(student, plan)
+    _freeze(student, plan)
+    if not resuming and (init is None or plan.uses_feature_distance):
         load_pretrained(student.encoder, model.encoder, model.weights)
 
     reference = distance_classes = copt = None
-    if config.uses_feature_distance:
+    if plan.uses_feature_distance:
         reference = deepcopy(student.encoder).requires_grad_(False).eval().to(device)
-        distance_classes = torch.tensor(classes.rows(config.feature_distance.classes or []), device=device)
+        distance_classes = torch.tensor(classes.rows(plan.feature_distance.classes), device=device)
     if init is not None:
         _start_from(student, classes, init)
     if text is not None:
-        text = _shuffled(text, config.seed) if config.copt.shuffle_text else text
-        copt = CoPTLoss(text, student.encoder.widths[-1], config.copt.decay, centred=config.copt.centred).to(device)
-    step = AdaptationStep(config, student.to(device), reference, distance_classes, copt)
+        text = _shuffled(text, plan.seed) if plan.copt.shuffle_text else text
+        copt = CoPTLoss(text, student.encoder.widths[-1], plan.copt.decay, centred=plan.copt.centred).to(device)
+    step = AdaptationStep(plan, student.to(device), reference, distance_classes, copt)
     tune(step)
     return step
 
 
 def tune(step: AdaptationStep) -> None:
     """Apply the `runtime` settings, and share the work if there are several processes."""
-    runtime = step.config.runtime
+    runtime = step.plan.runtime
     if runtime.compile:
         torch._dynamo.config.recompile_limit = 256  # the blocks share their code, but not their shapes
         for part in (step.student, step.teacher and step.teacher.network, step.reference):
@@ -78,13 +77,13 @@ def tune(step: AdaptationStep) -> None:
         step.trained = DistributedDataParallel(step.student, **options)
 
 
-def _check_crop(student: Network, config: Config) -> None:
+def _check_crop(student: Network, plan: Plan) -> None:
     """The labels line up with the last feature map only if its cells cover the crop exactly."""
-    stride, scale, crop = student.encoder.strides[-1], config.model.input_scale, config.data.crop
+    stride, scale, crop = student.encoder.strides[-1], plan.model.input_scale, plan.data.crop
     fixed = student.encoder.fixed_side
-    if fixed and (crop != fixed or config.model.hrda or not config.data.sliding):
+    if fixed and (crop != fixed or plan.model.hrda or not plan.data.sliding):
         raise UserError(
-            f"{config.model.encoder} takes only {fixed}×{fixed} images. "
+            f"{plan.model.encoder} takes only {fixed}×{fixed} images. "
             f"Set data.crop={fixed}, data.sliding=true and model.hrda=false."
         )
     fitting = [side for side in range(32, 8193) if abs(side * scale / stride - round(side * scale / stride)) < 1e-3]
@@ -93,20 +92,20 @@ def _check_crop(student: Network, config: Config) -> None:
         fix = f"data.crop to {' or '.join(map(str, closest))}" if closest else "model.input_scale=1"
         scaled = f", scaled by {scale:g}," if scale != 1 else ""
         raise UserError(
-            f"{config.model.encoder} has a stride of {stride}, which a crop of {crop}{scaled} does not meet. Set {fix}."
+            f"{plan.model.encoder} has a stride of {stride}, which a crop of {crop}{scaled} does not meet. Set {fix}."
         )
-    if config.encoded_pixels == stride**2 and student.encoder.mixes_samples() and not config.model.freeze_statistics:
+    if encoded_pixels(plan) == stride**2 and student.encoder.mixes_samples() and not plan.model.freeze_statistics:
         raise UserError("Batch norm needs more than one cell to average over. Raise batch_size or data.crop.")
 
 
-def _freeze(student: Network, config: Config) -> None:
-    layers, count = student.encoder.layers(), config.model.freeze_blocks
+def _freeze(student: Network, plan: Plan) -> None:
+    layers, count = student.encoder.layers(), plan.model.freeze_blocks
     if count > len(layers):
-        raise UserError(f"{config.model.encoder} has {len(layers)} blocks. Set model.freeze_blocks to that or fewer.")
+        raise UserError(f"{plan.model.encoder} has {len(layers)} blocks. Set model.freeze_blocks to that or fewer.")
     for layer in layers[:count]:
         for parameter in layer:
             parameter.requires_grad_(False)
-    student.encoder.frozen_statistics = bool(config.model.freeze_statistics)
+    student.encoder.frozen_statistics = bool(plan.model.freeze_statistics)
 
 
 def _start_from(student: Network, classes: ClassSet, init: Model) -> None:

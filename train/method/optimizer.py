@@ -5,36 +5,36 @@ from torch import nn
 
 from copt_uda.models.network import Network
 
-from ..config.schema import OptimizerConfig
+from ..config.plan import OptimizerPlan
 
 _NORMS = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
 
 
-def build_optimizer(network: Network, config: OptimizerConfig) -> torch.optim.AdamW:
+def build_optimizer(network: Network, plan: OptimizerPlan) -> torch.optim.AdamW:
     """The encoder's norm layers have no weight decay. All else has, biases and the head's norms included."""
     norms = [module for module in network.encoder.modules() if isinstance(module, _NORMS)]
     undecayed = {parameter for norm in norms for parameter in norm.parameters()}
     rates = {
-        parameter: config.lr * config.layer_decay**depth
+        parameter: plan.lr * plan.layer_decay**depth
         for depth, layer in enumerate(reversed(network.encoder.layers()))
         for parameter in layer
     }
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter in network.parameters():
         if parameter.requires_grad:
-            decay = 0.0 if parameter in undecayed else config.weight_decay
-            groups.setdefault((rates.get(parameter, config.head_lr), decay), []).append(parameter)
+            decay = 0.0 if parameter in undecayed else plan.weight_decay
+            groups.setdefault((rates.get(parameter, plan.head_lr), decay), []).append(parameter)
     return torch.optim.AdamW(
         [{"params": group, "base_lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()],
         fused=network.mean.device.type in ("cpu", "cuda"),
     )
 
 
-def rate_factor(step: int, steps: int, config: OptimizerConfig) -> float:
+def rate_factor(step: int, steps: int, plan: OptimizerPlan) -> float:
     """A linear decay to 0 over the run, multiplied at first by a linear warm-up."""
     factor = 1 - step / steps
-    if config.warmup and step < config.warmup:
-        factor *= 1 - (1 - step / config.warmup) * (1 - config.warmup_start)
+    if step < plan.warmup:
+        factor *= 1 - (1 - step / plan.warmup) * (1 - plan.warmup_start)
     return factor
 
 

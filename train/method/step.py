@@ -16,7 +16,7 @@ from copt_uda.models.encoder import Encoder
 from copt_uda.models.network import Network, Output
 from copt_uda.precision import true_float32
 
-from ..config.schema import Config
+from ..config.plan import Plan
 from ..data.batch import Batch, ColourDraws, Draws, Images
 from . import augment
 from .losses import cells_filled, feature_distance, segmentation_loss
@@ -37,28 +37,28 @@ class Outcome(NamedTuple):
 class AdaptationStep:
     def __init__(
         self,
-        config: Config,
+        plan: Plan,
         student: Network,
         reference: Encoder | None = None,
         distance_classes: Tensor | None = None,
         copt: CoPTLoss | None = None,
     ):
         """`reference` is the frozen pretrained encoder of the feature distance."""
-        self.config = config
+        self.plan = plan
         self.student = student.train()
         self.reference = reference
         self.distance_classes = distance_classes
         self.copt = copt
-        self.teacher = Teacher(student, config.teacher) if config.uses_teacher else None
-        self.optimizer = build_optimizer(student, config.optimizer)
+        self.teacher = Teacher(student, plan.teacher) if plan.uses_teacher else None
+        self.optimizer = build_optimizer(student, plan.optimizer)
         self.finite = torch.ones((), dtype=torch.bool, device=student.mean.device)
         self.trained: nn.Module = student
         """The student, or its wrapper when there are several processes."""
         self.gradients: Callable[[Batch], Outcome] = self.compute_gradients
-        self.last_pass = MASKED if config.uses_masking else MIX if config.uses_mix else SOURCE
+        self.last_pass = MASKED if plan.uses_masking else MIX if plan.uses_mix else SOURCE
 
     def __call__(self, step: int, batch: Batch) -> Outcome:
-        set_rates(self.optimizer, rate_factor(step, self.config.steps, self.config.optimizer))
+        set_rates(self.optimizer, rate_factor(step, self.plan.steps, self.plan.optimizer))
         if self.teacher:
             self.teacher.follow(step)
         with true_float32():
@@ -71,7 +71,7 @@ class AdaptationStep:
         self.optimizer.zero_grad()
         images, draws = self._normalised(batch.images), batch.draws
         views = {"source": images.source}
-        if self.config.colour.source:
+        if self.plan.colour.source:
             views["source"] = self._recolour(images.source, draws.source_colour)
         losses = self._source_pass(views["source"], images.labels, draws)
         if self.teacher is None:
@@ -80,12 +80,12 @@ class AdaptationStep:
         with self._autocast():
             pseudo = self.teacher.label(images.target, images.target_pixels)
         views["target"] = images.target
-        if self.config.uses_mix:
+        if self.plan.uses_mix:
             views["mixed"], labels, weights = self._mix(images, pseudo, draws)
-            losses["mix"] = self._pass(MIX, views["mixed"], labels, weights, draws, self.config.mix.weight)
-        if self.config.uses_masking:
+            losses["mix"] = self._pass(MIX, views["mixed"], labels, weights, draws, self.plan.mix.weight)
+        if self.plan.uses_masking:
             views["masked"], labels, weights = self._mask(images, pseudo, draws)
-            losses["masked"] = self._pass(MASKED, views["masked"], labels, weights, draws, self.config.masking.weight)
+            losses["masked"] = self._pass(MASKED, views["masked"], labels, weights, draws, self.plan.masking.weight)
         return Outcome(losses, pseudo, views)
 
     def _source_pass(self, images: Tensor, labels: Tensor, draws: Draws) -> dict[str, Tensor]:
@@ -94,13 +94,13 @@ class AdaptationStep:
             output, loss = self._segment(images, labels, None, draws.corners[SOURCE])
             terms = {"source": loss}
             if self.reference is not None and self.distance_classes is not None:
-                settings = self.config.feature_distance
+                settings = self.plan.feature_distance
                 with torch.no_grad(), self._autocast():
                     pretrained = self.student.last_features(images, self.reference)
                 cells = cells_filled(labels, self.distance_classes, pretrained.shape[2:], settings.min_share)
                 terms["feature_distance"] = settings.weight * feature_distance(output.features, pretrained, cells)
             if self.copt is not None:
-                terms["copt"] = self.config.copt.weight * self.copt(output.features, labels)
+                terms["copt"] = self.plan.copt.weight * self.copt(output.features, labels)
             torch.stack(list(terms.values())).sum().backward()
         return {name: term.detach() for name, term in terms.items()}
 
@@ -116,7 +116,7 @@ class AdaptationStep:
 
     def _mask(self, images: Images, pseudo: PseudoLabels, draws: Draws) -> tuple[Tensor, Tensor, Tensor]:
         """Masked consistency: the labels of whole images, to be found with most of their blocks hidden."""
-        if self.config.masking.mode == "target":
+        if self.plan.masking.mode == "target":
             whole = self._recolour(images.target, draws.masked_colour)
             labels, weights = pseudo.labels, pseudo.weights
         else:
@@ -144,12 +144,12 @@ class AdaptationStep:
         return images._replace(labels=images.labels.long())
 
     def _recolour(self, images: Tensor, draws: ColourDraws) -> Tensor:
-        if self.config.colour.jitter_probability:
+        if self.plan.colour.jitter_probability:
             images = augment.jitter(images, draws, self.student.mean, self.student.std)
-        return augment.blur(images, draws.sigma) if self.config.colour.blur_probability else images
+        return augment.blur(images, draws.sigma) if self.plan.colour.blur_probability else images
 
     def _autocast(self) -> AbstractContextManager[object]:
-        if self.config.runtime.precision != "bfloat16":
+        if self.plan.runtime.precision != "bfloat16":
             return nullcontext()
         return torch.autocast(self.finite.device.type, torch.bfloat16, cache_enabled=False)
 

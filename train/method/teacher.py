@@ -10,7 +10,7 @@ from copt_uda.models.encoder import BATCH_NORM
 from copt_uda.models.network import Network
 from copt_uda.precision import widen
 
-from ..config.schema import TeacherConfig
+from ..config.plan import TeacherPlan
 from ..data.batch import PADDING, USED
 
 
@@ -28,8 +28,8 @@ def teacher_share(step: int, decay: float) -> float:
 
 
 class Teacher:
-    def __init__(self, student: Network, config: TeacherConfig):
-        self.config = config
+    def __init__(self, student: Network, plan: TeacherPlan):
+        self.plan = plan
         self.network = deepcopy(student).requires_grad_(False).eval()
         for module, students in zip(self.network.modules(), student.modules(), strict=True):
             if isinstance(module, BATCH_NORM):
@@ -42,17 +42,16 @@ class Teacher:
     @torch.no_grad()
     def follow(self, step: int) -> None:
         """Move the parameters, but not the batch-norm buffers, towards the student's."""
-        assert self.config.decay is not None
-        torch._foreach_lerp_(self.own, self.followed, 1 - teacher_share(step, self.config.decay))
+        torch._foreach_lerp_(self.own, self.followed, 1 - teacher_share(step, self.plan.decay))
 
     @torch.no_grad()
     def label(self, images: Tensor, pixels: Tensor) -> PseudoLabels:
         probabilities = self.probabilities(images)
-        if self.config.mirror:
+        if self.plan.mirror:
             probabilities.add_(self.probabilities(images.flip(3)).flip(3)).mul_(0.5)
         confidence, labels = probabilities.max(1)
         inside = pixels != PADDING
-        confident = ((confidence >= self.config.threshold) & inside).sum()
+        confident = ((confidence >= self.plan.threshold) & inside).sum()
         quality = confident.to(confidence.dtype) / inside.sum()
         return PseudoLabels(labels, quality * (pixels == USED), quality)
 

@@ -1,4 +1,4 @@
-"""Reading a run's data and embeddings, and settling its config by them."""
+"""Reading a run's data and embeddings, and planning it by them."""
 
 import shlex
 from pathlib import Path
@@ -10,54 +10,51 @@ from torch import Tensor
 from copt_uda.cli import notice
 from copt_uda.embeddings import Embeddings, load_embeddings
 from copt_uda.errors import UserError, listing
-from copt_uda.inference.model_file import Model
-from copt_uda.models.architecture import encoder_name
+from copt_uda.models.architecture import Architecture
 from copt_uda.text.domains import canonical_domain
 
+from ..config.plan import Plan
 from ..config.schema import Config
+from ..config.stored import ARCHITECTURE, canonical
 from ..data.catalogue import Catalogue
 from ..data.dataset import Data, load_data, remarks
-from .layers import make_config
-from .rules import resolve
+from .rules import Facts, resolve
 
 
 def read_inputs(
-    requested: Config, device: torch.device, init: Model | None, saved: dict[str, Any] | None
-) -> tuple[Config, Data, Tensor | None]:
-    """The resolved config, the data and the text rows. `saved` is the inputs of a checkpoint being resumed."""
-    earlier = Config.parse(saved["config"], "The checkpoint's settings") if saved else None
-    requested = _with_architecture(requested, init, earlier)
-    catalogue = Catalogue(requested.data)
-    artifact = _artifact(requested, catalogue, saved)
-    data = load_data(catalogue, requested.uses_teacher)
+    request: Config, device: torch.device, init: Architecture | None, saved: dict[str, Any] | None
+) -> tuple[Plan, Data, Tensor | None]:
+    """The plan, the data and the text rows. `saved` is the inputs of a checkpoint being resumed."""
+    catalogue = Catalogue(request.data)
+    artifact = _artifact(request, catalogue, saved)
+    data = load_data(catalogue, request.uses_teacher)
     text = artifact.rows_for(data.classes.names, catalogue.classes_argument) if artifact else None
-    config = resolve(requested, data, device, earlier)
+    facts = Facts.of(data)
+    plan = resolve(request, facts, device, init)
+    names = plan.feature_distance.classes
+    if unknown := [name for name, row in zip(names, data.classes.rows(names), strict=True) if row is None]:
+        raise UserError(f"feature_distance.classes names {listing(unknown)}, which the data's classes do not.")
 
     for role, found in (("source", data.source), ("target", data.target), ("val", data.val)):
         for remark in remarks(role, found) if found else ():
             notice(remark)
-    if artifact and not saved:
-        _compare_domains(artifact, config.data.domains)
-    return config, data, text
+    if not saved:
+        _say_what_was_chosen(request, plan, facts)
+        if artifact:
+            _compare_domains(artifact, plan.data.domains)
+    return plan, data, text
 
 
-def _with_architecture(config: Config, init: Model | None, earlier: Config | None) -> Config:
-    """A run that starts from a model has that model's architecture."""
-    keys = {"encoder", "head_width", "input_scale"}
-    if init:
-        values = init.architecture.model_dump(include=keys) | {"hrda": init.architecture.detail_size is not None}
-    elif config.init and earlier:
-        values = earlier.model.model_dump(include=keys | {"hrda"})
-    else:
-        return config
-    other_encoder = values["encoder"] != encoder_name(config.model.encoder)
-    if other_encoder and config.preset and config.model.freeze_blocks == make_config(config.preset).model.freeze_blocks:
-        values["freeze_blocks"] = 0
-    if changed := [f"model.{key}={value}" for key, value in values.items() if getattr(config.model, key) != value]:
-        notice(f"The architecture is that of {config.init}: {', '.join(changed)}.")
-    if other_encoder:
-        values |= {key: None for key in ("drop_path", "freeze_statistics") if f"model.{key}" in config.derived}
-    return config.model_copy(update={"model": config.model.model_copy(update=values)})
+def _say_what_was_chosen(request: Config, plan: Plan, facts: Facts) -> None:
+    asked, planned = canonical(request), plan.flat()
+    if changed := [f"{key}={planned[key]}" for key in ARCHITECTURE if planned[key] != asked[key]]:
+        notice(f"The architecture is that of {request.init}: {', '.join(changed)}.")
+    size = plan.data.size
+    if request.data.size is None and size != "native" and abs(min(size) - min(facts.size)) > 1:
+        notice(
+            f"Images are resized to fit {size[0]}×{size[1]}, {min(size) / min(facts.size):.2g} times their typical "
+            "size. --set data.size=native keeps them as they are."
+        )
 
 
 def _artifact(config: Config, catalogue: Catalogue, saved: dict[str, Any] | None) -> Embeddings | None:

@@ -10,7 +10,7 @@ from copt_uda.errors import UserError, first_line, listing
 from copt_uda.io.files import atomic_path, check_format_version
 from copt_uda.models.state import read_file
 
-from ..config.schema import Config
+from ..config.stored import RunSettings
 from ..data.dataset import Data
 from ..method.step import AdaptationStep
 
@@ -51,26 +51,21 @@ def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
         part.load_state_dict(content.pop(name))
 
 
-def describe_inputs(config: Config, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
+def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
     """All that shapes a run, but for the contents of its images and labels, which may be repaired."""
-    codings = data.source.split.codings if config.data.file else []
+    codings = data.source.split.codings if settings.plan.data.file else []
     return {
-        "config": config.model_dump(mode="json"),
+        "config": settings.dump(),
         "processes": processes,
         "classes": list(data.classes.names),
         "label_values": [sorted(coding.rows.items()) for coding in codings],
-        "files": {role: split.file_sizes for role, split in data.splits(config).items() if role != "val"},
+        "files": {role: split.file_sizes for role, split in data.splits(settings.plan).items() if role != "val"},
         "text": text,
     }
 
 
-def refuse_changes(then: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
-    before, after = (
-        Config.parse(inputs["config"], "The checkpoint's settings").result_settings() for inputs in (then, now)
-    )
-    before |= {key: then[key] for key in ("processes", "classes")}
-    after |= {key: now[key] for key in ("processes", "classes")}
-    changes = [f"{key}: was {before[key]}, now {value}" for key, value in after.items() if before[key] != value]
+def changed_inputs(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    changes = [f"{key}: was {then[key]}, now {now[key]}" for key in ("processes", "classes") if then[key] != now[key]]
     if then["label_values"] != now["label_values"]:
         changes.append("the data file maps label values to other classes")
     for role in sorted(then["files"].keys() & now["files"].keys()):
@@ -82,9 +77,4 @@ def refuse_changes(then: dict[str, Any], now: dict[str, Any], folder: Path) -> N
             changes += [f"{role} images {verb}: {listing(sorted(names), 5)}"] if names else []
     if then["text"] is not None and now["text"] is not None and not then["text"].equal(now["text"]):
         changes.append(f"embeddings: {now['config']['embeddings']} does not hold those that the run began with")
-    if changes:
-        raise UserError(
-            "\n  ".join([f"{folder} cannot be resumed, as these differences would change its result:", *changes])
-            + f"\nUndo them, resume with the run's own settings by giving only --resume --out {folder}, "
-            f"or start a new run from its weights with --init {folder}."
-        )
+    return changes

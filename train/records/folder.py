@@ -11,14 +11,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from copt_uda.errors import UserError
+from copt_uda.cli import notice
+from copt_uda.errors import UserError, listing
 from copt_uda.inference.model_file import MODEL_NAME
 from copt_uda.io.files import PARTIAL_SUFFIX, atomic_path, check_format_version, write_text
-from copt_uda.io.yaml_file import as_yaml
+from copt_uda.io.yaml_file import as_yaml, read_yaml_mapping
 
-from ..config.schema import FORMAT_VERSION as CONFIG_VERSION
 from ..config.schema import Config
-from ..planning.layers import make_config
+from ..config.stored import RunSettings
 
 METRICS_VERSION = 1
 RUNS = Path("runs")
@@ -61,18 +61,8 @@ class RunFolder:
         """Whether `config.yaml` is one that a run wrote, and not somebody's own file of that name."""
         return self.config.is_file() and b"\nderived:" in self.config.read_bytes()
 
-    def differences(self, config: Config) -> list[str]:
-        """The keys in which this run departs from `config`. An open one agrees with a value that was worked out."""
-        asked = config.result_settings()
-        try:
-            saved = make_config(file=self.config)
-        except UserError:
-            return list(asked)
-        return [
-            key
-            for key, value in saved.result_settings().items()
-            if asked[key] != value and not (asked[key] is None and key in saved.derived)
-        ]
+    def read_settings(self) -> RunSettings:
+        return RunSettings.load(read_yaml_mapping(self.config), self.config)
 
     def check_usable(self, resume: bool) -> None:
         """Refuse a folder in which training would replace something that it cannot make again."""
@@ -108,8 +98,8 @@ class RunFolder:
                     Path(lock.lock_file).unlink(missing_ok=True)
                     self.path.rmdir()
 
-    def write_config(self, config: Config) -> None:
-        write_text(self.config, as_yaml({"format_version": CONFIG_VERSION, **config.model_dump(mode="json")}))
+    def write_settings(self, settings: RunSettings) -> None:
+        write_text(self.config, as_yaml(settings.dump()))
 
     def write_log(self, rows: list[dict[str, float]]) -> None:
         with atomic_path(self.log) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
@@ -139,14 +129,15 @@ def _cells(row: dict[str, float]) -> list[str]:
     return [str(value) if isinstance(value, int) else f"{value:.6g}" for value in row.values()]
 
 
-def default_folder(config: Config, resume: bool) -> Path:
-    """`runs/<preset or data file>-<method>`, numbered if that is taken.
-
-    To resume, the last of those whose settings are nearest to `config`.
-    """
-    name = f"{Path(config.data.file).stem if config.data.file else config.preset}-{config.method}"
+def default_folder(request: Config, resume: bool) -> Path:
+    """`runs/<preset or data file>-<method>`, numbered if that is taken. To resume, the last that holds this run."""
+    name = f"{Path(request.data.file).stem if request.data.file else request.preset}-{request.method}"
     matches = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in RUNS.glob("*"))
     taken = {int(match[1] or 1): RUNS / match[0] for match in matches if match}
     if resume and taken:
-        return taken[max(taken, key=lambda number: (-len(RunFolder(taken[number]).differences(config)), number))]
+        for number in sorted(taken, reverse=True):
+            with suppress(UserError):
+                if not RunFolder(taken[number]).read_settings().differences(request):
+                    return taken[number]
+        notice(f"{listing(sorted(taken.values()))}: other settings. To continue one, give only --resume --out RUN.")
     return RUNS / (f"{name}-{max(taken) + 1}" if taken else name)

@@ -33,20 +33,20 @@ def write_report(
     history: History,
     latest: tuple[Batch, Outcome] | None,
 ) -> None:
-    config = step.config
+    plan = step.plan
     source = files("copt_uda.train.report").joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     page = environment.from_string(source).render(
         name=folder.path.resolve().name,
-        config=config,
-        settings=as_yaml(config.model_dump(mode="json")),
+        plan=plan,
+        settings=as_yaml(plan.model_dump(mode="json")),
         step=history.rows[-1]["step"],
         last=history.rows[-1],
         validation=history.validations[-1] if history.validations else None,
         classes=list(zip(classes.names, hex_colours(classes), strict=True)),
         share=SHARE,
-        vanished=history.vanished_classes(config.optimizer.warmup or 0),
+        vanished=history.vanished_classes(plan.optimizer.warmup),
         curves=charts.curves(history),
         shares=charts.shares(history, classes) if step.teacher else None,
         confusion=charts.confusion(history.confusion, classes) if history.confusion else None,

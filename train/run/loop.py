@@ -10,15 +10,15 @@ import psutil
 import torch
 
 from copt_uda.errors import UserError
-from copt_uda.inference.model_file import save_model
+from copt_uda.inference.model_file import Model, save_model
 from copt_uda.inference.segmenter import Segmenter
 
+from ..config.plan import architecture_of
 from ..data.dataset import Data
 from ..data.loader import Loader, seed_dropout
 from ..data.survey import Survey
 from ..method.processes import Processes
 from ..method.step import AdaptationStep
-from ..planning.rules import loader_workers, model_of
 from ..records.checkpoint import restore, save_checkpoint
 from ..records.folder import RunFolder
 from ..records.history import History, Meter
@@ -34,12 +34,12 @@ class Loop:
     folder: RunFolder
     processes: Processes
     inputs: dict[str, Any]
-    """What a checkpoint keeps for `refuse_changes`."""
+    """What a checkpoint keeps for `changed_inputs`."""
 
     def __post_init__(self) -> None:
-        self.config = config = self.step.config
-        self.model = model_of(config, self.step.student, self.data.classes)
-        self.loader = Loader(config, self.data, self.step.student, self.processes.rank)
+        self.plan = plan = self.step.plan
+        self.model = Model(self.step.student, architecture_of(plan), self.data.classes, plan.preprocessing)
+        self.loader = Loader(plan, self.data, self.step.student, self.processes.rank)
         self.history, self.meter = History(), Meter(self.data.classes.names, self.processes)
         self.monitor: Monitor | None = None
         self.done = self.saved = 0
@@ -55,13 +55,13 @@ class Loop:
         self.processes.on_main(lambda: save_model(self.model, self.folder.model))
 
     def run(self) -> None:
-        config = self.config
+        plan = self.plan
         if self.processes.is_main:
             self.monitor = Monitor(self.folder, self.step, self.data.classes, self.history, self.done)
-        batches = self.loader.batches(self.done, loader_workers(config, self.processes.device))
+        batches = self.loader.batches(self.done, plan.runtime.workers)
         with stop_requests() as signals, self.monitor or nullcontext(), closing(batches):
             self._validate_if_due()
-            while self.done < config.steps:
+            while self.done < plan.steps:
                 started = time.perf_counter()
                 problem = f"Stopped by {signals[0]}." if signals else None
                 try:
@@ -72,30 +72,30 @@ class Loop:
                     self._stop(problem)
                 self.waited += time.perf_counter() - started
 
-                seed_dropout(config.seed, self.processes.rank, self.done)
+                seed_dropout(plan.seed, self.processes.rank, self.done)
                 outcome = self.step(self.done, batch)
                 self.meter.add(batch, outcome)
                 self.done += 1
                 if self.monitor:
                     self.monitor.stepped(batch, outcome)
-                if self._due(config.log_every):
+                if self._due(plan.log_every):
                     self._check_finite(self.step.finite)  # waits for the device, so the time below is true
                 self.busy += time.perf_counter() - started
 
-                if self._due(config.log_every):
+                if self._due(plan.log_every):
                     self._log()
-                if self._due(config.checkpoint_every) or self._due_for_validation():
+                if self._due(plan.checkpoint_every) or self._due_for_validation():
                     self._save()
                 self._validate_if_due()
             if self.monitor:
                 self.monitor.report()
 
     def _due(self, every: int) -> bool:
-        return self.done > 0 and (self.done % every == 0 or self.done == self.config.steps)
+        return self.done > 0 and (self.done % every == 0 or self.done == self.plan.steps)
 
     def _due_for_validation(self) -> Survey | None:
         made = self.history.validations and self.history.validations[-1]["step"] == self.done
-        return self.data.val if self._due(self.config.validate_every or self.config.steps) and not made else None
+        return self.data.val if self._due(self.plan.validate_every) and not made else None
 
     def _validate_if_due(self) -> None:
         if not (val := self._due_for_validation()):
@@ -104,12 +104,12 @@ class Loop:
         self.processes.take_from_main(student.buffers())
         try:
             # Compiled blocks would compile again for each size of image.
-            with torch.compiler.set_stance("force_eager") if self.config.runtime.compile else nullcontext():
+            with torch.compiler.set_stance("force_eager") if self.plan.runtime.compile else nullcontext():
                 scores = evaluate(Segmenter(self.model), val.split, self.processes)
         except UserError as error:
             self._stop(str(error))
         student.train()
-        self.history.validations.append({"step": self.done, **scores.summary(self.config.data.source)})
+        self.history.validations.append({"step": self.done, **scores.summary(self.plan.data.source)})
         self.history.confusion = scores.confusion.tolist()
         if self.monitor:
             self.monitor.validated()

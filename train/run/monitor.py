@@ -24,9 +24,9 @@ class Monitor(ExitStack):
     def __init__(self, folder: RunFolder, step: AdaptationStep, classes: ClassSet, history: History, done: int):
         super().__init__()
         self.folder, self.step, self.classes, self.history = folder, step, classes, history
-        self.config = step.config
-        self.progress = Progress("Step", self.config.steps, done=done)
-        self.vanished = history.vanished_classes(self.config.optimizer.warmup or 0)
+        self.plan = step.plan
+        self.progress = Progress("Step", self.plan.steps, done=done)
+        self.vanished = history.vanished_classes(self.plan.optimizer.warmup)
         self.latest: tuple[Batch, Outcome] | None = None
         self.next_report = 0.0
 
@@ -49,17 +49,17 @@ class Monitor(ExitStack):
         speed = f"{row['seconds_per_step']:.2f} s/step (data wait {row['data_wait']:.2f})  {row['memory_gb']:.1f} GB"
         print(self.progress.line(f"loss {row['loss']:.3f}{confident}  {speed}"), flush=True)
 
-        vanished = self.history.vanished_classes(self.config.optimizer.warmup or 0)
+        vanished = self.history.vanished_classes(self.plan.optimizer.warmup)
         if new := [name for name in vanished if name not in self.vanished]:
             print(f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.", flush=True)
         self.vanished = vanished
-        if time.monotonic() > self.next_report and row["step"] < self.config.steps:
+        if time.monotonic() > self.next_report and row["step"] < self.plan.steps:
             self.report()
 
     def validated(self) -> None:
         validation = self.history.validations[-1]
         self.events.add_validation(validation)
-        if validation["step"] == self.config.steps:
+        if validation["step"] == self.plan.steps:
             print(f"Validation at the last step, on {validation['val']['images']} images:")
         else:
             print(f"Validation at step {validation['step']}:")
@@ -67,7 +67,7 @@ class Monitor(ExitStack):
         self.next_report = min(self.next_report, time.monotonic() + SECONDS_BETWEEN_REPORTS / 4)
 
     def report(self) -> None:
-        if self.config.report:
+        if self.plan.report:
             from ..report.page import write_report  # matplotlib takes a while to import
 
             write_report(self.folder, self.step, self.classes, self.history, self.latest)

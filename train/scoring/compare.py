@@ -11,7 +11,7 @@ from typing import Any
 from copt_uda.errors import UserError, first_line
 
 from ..config.schema import MASKING_METHODS, METHODS, Config
-from ..planning.layers import make_config
+from ..config.stored import shaping
 from ..records.folder import RunFolder
 
 
@@ -71,10 +71,10 @@ def _read(folder: RunFolder) -> Run:
         raise UserError("not a run folder")
     if not folder.metrics.exists():
         raise UserError("unfinished")
-    config, metrics = make_config(file=folder.config), folder.read_metrics()
+    config, metrics = folder.read_settings().plan, folder.read_metrics()
     if metrics["miou"] is None:
         raise UserError("it has no validation set")
-    settings = {key: value for key, value in config.result_settings().items() if _in_effect(key, config)}
+    settings = {key: value for key, value in shaping(config.flat()).items() if _in_effect(key, config)}
     settings["processes"] = metrics["processes"]
     settings |= {f"{role} images": metrics[role]["fingerprint"][:8] for role in ("source", "target") if role in metrics}
     if metrics["text"]:

@@ -13,13 +13,13 @@ from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.published import network_state
 from copt_uda.models.state import below, load_exactly, read_file, tensors_in
 
-from ..config.schema import Config
+from ..config.plan import detail_size, limit_of
+from ..config.schema import Config, Settings, flatten
 from ..data.catalogue import Catalogue
 from ..data.dataset import refuse_problems, remarks, survey_role
 from ..data.split import Split
 from ..method.processes import Processes
-from ..planning.layers import Settings, make_config, preset_names
-from ..planning.rules import architecture_of, preprocessing_of
+from ..planning.layers import make_config, preset_names
 from ..records.folder import RunFolder
 from .scores import evaluate
 
@@ -28,13 +28,12 @@ _GEOMETRY = {"data.size", "data.crop", "data.sliding"}
 
 class Evaluation:
     def __init__(self, location: Path, preset: str | None, data: str | None, settings: Settings, device: str):
-        self.location = location
+        self.location, settings = location, flatten(settings)
         model = load_model(location)
         self.run = RunFolder(location.parent if location.name == MODEL_NAME else location)
         self.run_config = self.run.config if not model.published and self.run.has_config() else None
         self.config = self._config(model, preset, data, settings)
-        if model.published or _GEOMETRY & settings.keys():
-            _take_geometry(model, self.config)
+        _take_geometry(model, self.config, _GEOMETRY if model.published else _GEOMETRY & settings.keys())
         self.catalogue = Catalogue(self.config.data)
         stated = self.config.data.target_range if "data.target_range" in settings else self.catalogue.range
         model.preprocessing = model.preprocessing.model_copy(update={"range": stated or model.preprocessing.range})
@@ -80,10 +79,12 @@ class Evaluation:
         return encoder.eval().to(self.processes.device)
 
 
-def _take_geometry(model: Model, config: Config) -> None:
-    size = config.data.size or model.preprocessing.size
-    data = config.data.model_copy(update={"size": size, "target_range": model.preprocessing.range})
-    model.preprocessing = preprocessing_of(data)
-    if model.network.detail_size:
-        with_hrda = config.model_copy(update={"model": config.model.model_copy(update={"hrda": True})})
-        model.network.detail_size = architecture_of(with_hrda).detail_size
+def _take_geometry(model: Model, config: Config, given: set[str]) -> None:
+    """Only the `given` settings change. The rest stay the model's own."""
+    own, data = model.preprocessing, config.data
+    size = limit_of(data.size) if "data.size" in given and data.size else own.size
+    sliding = data.sliding if "data.sliding" in given else own.window is not None
+    crop = data.crop if "data.crop" in given else own.window or 2 * (model.network.detail_size or 0) or data.crop
+    model.preprocessing = own.model_copy(update={"size": size, "window": crop if sliding or size is None else None})
+    if model.network.detail_size and "data.crop" in given:
+        model.network.detail_size = detail_size(crop)

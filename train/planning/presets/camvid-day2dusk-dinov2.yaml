@@ -2,7 +2,7 @@
 steps: 1000
 checkpoint_every: 250
 validate_every: 1000
-model: {encoder: dinov2-small, head_width: 64, freeze_blocks: 8}
+model: {encoder: dinov2-small, head_width: 64, freeze_blocks: null}
 data:
   source: camvid/day
   target: camvid/dusk-train

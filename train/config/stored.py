@@ -1,0 +1,90 @@
+"""A run's request and plan as it stores them, and whether another request is for the same run."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from copt_uda.io.files import check_format_version
+from copt_uda.models.architecture import encoder_name
+
+from .plan import Plan
+from .schema import Config, Settings, flatten
+
+FORMAT_VERSION = 3
+"""Of `config.yaml`. A file that a user writes need not give it."""
+
+ARCHITECTURE = ("model.encoder", "model.hrda", "model.head_width", "model.input_scale")
+"""With `init`, these are the model's, whatever is asked."""
+
+# These leave the model as it is, or say where inputs lie whose contents are compared instead.
+_INCIDENTAL = {
+    *("preset", "log_every", "checkpoint_every", "validate_every", "report", "embeddings"),
+    *("data.root", "data.file", "data.domains"),
+    *("runtime.device", "runtime.workers", "runtime.activation_checkpointing"),
+}
+
+
+def canonical(request: Config) -> Settings:
+    """The request's settings, with one spelling for each encoder and path."""
+    values = request.flat() | {"model.encoder": encoder_name(request.model.encoder)}
+    for key in ("embeddings", "init", "data.root", "data.file"):
+        values[key] = values[key] and str(Path(values[key]).resolve())
+    weights = Path(request.model.weights).expanduser()
+    if request.model.weights not in ("pretrained", "random") and weights.exists():
+        values["model.weights"] = os.path.abspath(weights)  # noqa: PTH100 (a link may give the file its suffix)
+    return values
+
+
+def shaping(settings: Settings) -> Settings:
+    """Those that shape the trained model."""
+    return {key: value for key, value in settings.items() if key not in _INCIDENTAL}
+
+
+def read_settings(content: dict[str, Any], origin: Path) -> tuple[Settings, Settings | None]:
+    """A config's values and, if a run wrote it, those of them that the request left to the rules."""
+    values = flatten(content, str(origin))
+    version = str(values.pop("format_version", FORMAT_VERSION))
+    check_format_version(int(version) if version.isdecimal() else None, FORMAT_VERSION, origin, "config")
+    derived = values.pop("derived", None)
+    if isinstance(derived, list):  # format 2 gave the keys alone, and no number of workers
+        if values.get("runtime.workers") is None:
+            values["runtime.workers"], derived = 1, [*derived, "runtime.workers"]
+        return values, {key: value for key, value in values.items() if key in derived}
+    if not isinstance(derived, dict):
+        return values, None
+    # A value that has been edited since is the user's own.
+    return values, {key: value for key, value in derived.items() if values.get(key) == value}
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    request: Config
+    plan: Plan
+
+    def dump(self) -> dict[str, Any]:
+        asked = self.request.flat()
+        derived = {key: value for key, value in self.plan.flat().items() if asked[key] is None and value is not None}
+        return {"format_version": FORMAT_VERSION, **self.plan.model_dump(mode="json"), "derived": derived}
+
+    @classmethod
+    def load(cls, content: dict[str, Any], origin: Path) -> Self:
+        values, derived = read_settings(content, origin)
+        problem = f"The settings in {origin} cannot be used"
+        return cls(Config.of(values | dict.fromkeys(derived or ()), problem), Plan.of(values, problem))
+
+    def differences(self, request: Config) -> list[str]:
+        """What makes `request` another run. A setting may be asked for as it was, or as it was worked out."""
+        asked, planned = self.request.flat(), self.plan.flat()
+        return [
+            f"{key}: was {planned[key]}, now {'left to its rule' if value is None else value}"
+            for key, value in shaping(canonical(request)).items()
+            if value not in (asked[key], planned[key]) and not (request.init and key in ARCHITECTURE)
+        ]
+
+    def continued(self, now: "RunSettings") -> "RunSettings":
+        """The run goes on as it began, but for what cannot change its result."""
+        return RunSettings(
+            Config.of(now.request.flat() | shaping(self.request.flat())),
+            Plan.of(now.plan.flat() | shaping(self.plan.flat())),
+        )
