@@ -60,7 +60,7 @@ class PlainLoader:
     def sample(self) -> None:
         config, data = self.product.plan, self.product.data
         assert data.target
-        index, wanted = self.product.sampler.draw(self.rng)
+        index, wanted = self.product.sampler.draw(self.rng, 0)
         for _ in range(11 if self.redraws else 1):
             _, labels = self.pipeline(data.source.split.samples[index], config.data.source_size)
             if (labels == wanted).sum() > config.rare_classes.crop_pixels:

@@ -1,10 +1,15 @@
 """What every command shares. Keep the imports light: `--help` runs this."""
 
+import errno
+import re
 import sys
+from typing import TextIO
 
 import typer
 
 from .errors import UserError
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def new_app() -> typer.Typer:
@@ -21,9 +26,23 @@ def run(app: typer.Typer) -> None:
     try:
         app()
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))
+
+
+def printable(text: str) -> str:
+    """`text` with its control codes spelled out, so that a class's or a file's name cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    """Print for a person to read. If the pipe or terminal has closed, its signal ends the work, not this."""
+    try:
+        print(printable(text), file=file, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
 
 
 def notice(message: str) -> None:
     """Tell the user something without touching standard output, which `--json` owns."""
-    print(f"Note: {message}", file=sys.stderr, flush=True)
+    say(f"Note: {message}", sys.stderr)

@@ -15,7 +15,7 @@ class CoPTLoss(nn.Module):
         embeddings: K×D text embeddings, a row for each label 0..K-1. D need not equal `feature_dim`.
         feature_dim: the channels of the features.
         decay: the memory bank's share in a class's feature. 0 is no memory.
-        centred: subtract the mean over the classes present from both sets of rows first.
+        centred: subtract the mean over the classes present from both sets of rows first, if more than two are.
 
     The bank is a buffer, so it is part of `state_dict()`. It stays as it is in eval mode. If a process
     group is running, training-mode calls pool their class means over it, so every rank must call.
@@ -59,7 +59,8 @@ class CoPTLoss(nn.Module):
     def covariance(self, rows: Tensor, present: Tensor) -> Tensor:
         """The K×K covariance of `rows` over their channels, zero for classes not `present` (K×1)."""
         if self.centred:
-            rows = rows - (rows * present).sum(0) / present.sum().clamp_min(1)
+            count = present.sum()  # two centred rows are r and −r, whatever they were
+            rows = rows - (count > 2) * (rows * present).sum(0) / count.clamp_min(1)
         rows = (rows - rows.mean(1, keepdim=True)) * present
         return rows @ rows.T / max(rows.shape[1] - 1, 1)
 

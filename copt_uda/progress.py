@@ -3,11 +3,14 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from typing import Self, TypeVar
 
 from rich import progress as bars
 from rich.console import Console
+
+from .cli import printable, say
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 30
@@ -30,15 +33,17 @@ class Progress:
             refresh_per_second=2,
             disable=quiet or not sys.stderr.isatty(),
         )
-        self.task = self.bar.add_task(title, total=total, completed=done)
+        self.task = self.bar.add_task(printable(title), total=total, completed=done)
 
     def __enter__(self) -> Self:
-        self.bar.start()
+        with suppress(OSError):  # the terminal may have closed
+            self.bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         if not self.bar.disable:
-            self.bar.stop()
+            with suppress(OSError):
+                self.bar.stop()
 
     def advance(self) -> None:
         self.done += 1
@@ -58,4 +63,4 @@ def track(items: Iterable[T], title: str, total: int, *, quiet: bool = False) ->
             yield item
             progress.advance()
             if progress.bar.disable and not quiet and time.monotonic() - progress.last_line > SECONDS_BETWEEN_LINES:
-                print(progress.line(), file=sys.stderr, flush=True)
+                say(progress.line(), sys.stderr)

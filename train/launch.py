@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from copt_uda.cli import notice
+from copt_uda.cli import notice, say
 from copt_uda.errors import UserError, listing
 from copt_uda.inference.model_file import load_model
 
@@ -41,7 +41,7 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
         if checkpoint and began:
             _refuse_changes(began.differences(request) + changed_inputs(checkpoint["inputs"], inputs), folder.path)
             if checkpoint["step"] == plan.steps and folder.metrics.exists():
-                processes.on_main(lambda: print(f"{folder.path} has already finished."))
+                processes.on_main(lambda: say(f"{folder.path} has already finished."))
                 return folder.read_metrics()
         step = build_step(settings.plan, data.classes, text, processes.device, init=init, resuming=bool(checkpoint))
         loop = Loop(step, data, folder, processes, inputs)
@@ -75,16 +75,20 @@ def _begin(loop: Loop, settings: RunSettings) -> None:
     plan, processes = loop.plan, loop.processes
     if left_out := loop.loader.sampler.left_out:
         notice(f"Rare class sampling leaves out {listing(left_out, 20)}: no source image has enough of them.")
+    if (starved := loop.loader.sampler.starved()) > (count := loop.loader.sampler.image_count) / 10:
+        notice(
+            f"{starved:,} of the {count:,} source images will hardly ever be drawn, as they hold no rare class. "
+            "--set rare_classes.share=0.5 draws them all."
+        )
     if not any(parameter.requires_grad for parameter in loop.step.student.encoder.parameters()):
         notice("The whole encoder is frozen, so the CoPT loss and the feature distance train nothing.")
     loop.folder.write_settings(settings)
     counts = [f"{len(split.samples):,} {role}" for role, split in loop.data.splits(plan).items()]
     device = f"{processes.count} × {processes.device.type}" if processes.count > 1 else processes.device
-    print(
+    say(
         f"Training {plan.model.encoder}{' with HRDA' if plan.model.hrda else ''} by {plan.method} on {device} "
         f"({plan.runtime.precision}), from step {loop.done} to {plan.steps}, into {loop.folder.path}\n"
-        f"Images: {', '.join(counts)}. Classes: {len(loop.data.classes)}.",
-        flush=True,
+        f"Images: {', '.join(counts)}. Classes: {len(loop.data.classes)}."
     )
 
 
@@ -102,7 +106,7 @@ def _finish(loop: Loop) -> dict[str, Any]:
         }
     )
     report = f" and {loop.folder.report}" if loop.plan.report else ""
-    print(f"Finished. See {loop.folder.model}{report}")
+    say(f"Finished. See {loop.folder.model}{report}")
     return loop.folder.read_metrics()
 
 

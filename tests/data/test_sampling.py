@@ -4,10 +4,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 import torch
+from commands import ok
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import DATA_FILE, SMALL_MODEL, own_data, save, scene
+from samples import DATA_FILE, SMALL_MODEL, TRAIN, own_data, save, scene
 
 from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.train import make_config
@@ -67,6 +69,17 @@ def test_rare_class_sampling_finds_the_rare_class():
         return torch.cat([batches.batch(step).images.labels for step in range(40)]).eq(2).any(2).any(1).float().mean()
 
     assert share(rare_classes__enabled=False) < 0.1 and share() > 0.5
+
+
+@pytest.mark.parametrize("preset", ["own-data-cpu", "own-data-gpu", "demo", "gta2cs-512"])
+def test_every_image_is_drawn_or_the_run_says_that_it_is_not(preset):
+    own_data(images=20)
+    for i in range(20):
+        save(f"day/masks/{i}.png", np.pad(np.full((8, 8), i < 2, np.uint8), ((0, 40), (0, 56))))
+    sampler, rng = loader(preset=preset, rare_classes__min_pixels=10).sampler, np.random.default_rng(0)
+    drawn = {sampler.draw(rng, slot)[0] for slot in range(40)}
+    said = ok(f"{TRAIN} --preset {preset} --steps 1 --set rare_classes.min_pixels=10 --set data.size=native").err
+    assert (len(drawn), "18 of the 20 source" in said) == ((2, True) if preset == "gta2cs-512" else (20, False))
 
 
 def test_margins_follow_the_image_and_padding_is_marked():

@@ -19,7 +19,7 @@ def by_loop(features, labels, text, bank, decay, centred):
     if len(present) < 2:
         return 0 * features.sum()
     pixels, words = torch.stack(rows), text[present]
-    if centred:
+    if centred and len(present) > 2:
         pixels, words = pixels - pixels.mean(0), words - words.mean(0)
     return 1 - torch.cosine_similarity(pixels.cov().flatten(), words.cov().flatten(), dim=0, eps=0)
 
@@ -53,6 +53,13 @@ def test_is_finite_with_few_classes_and_dead_features(values, centred, scale):
     loss.backward()
     assert loss.isfinite() and features.grad.isfinite().all()
     assert len(values) > 1 or loss == 0
+
+
+def test_with_two_classes_the_centred_loss_is_the_papers():
+    torch.manual_seed(0)
+    text, features = torch.randn(3, 5), torch.randn(1, 6, 2, 2, requires_grad=True)
+    plain, centred = (CoPTLoss(text, 6, centred=on)(features, torch.tensor([[[0, 2], [2, 0]]])) for on in (False, True))
+    assert centred == plain > 0.01 and torch.autograd.grad(centred, features)[0].norm() > 0.01
 
 
 def test_stays_in_float32_under_autocast():

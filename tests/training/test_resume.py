@@ -1,6 +1,7 @@
 """A run that is stopped, in any way, ends as one that was left alone."""
 
 import os
+import pty
 import random
 import resource
 import signal
@@ -55,6 +56,29 @@ def test_signals_save_the_run_and_harmless_settings_may_change(stopped, model):
     stopped("copt-train --resume --out run --set runtime.workers=0 --set checkpoint_every=100", 7, signal.SIGTERM)
     ok(f"{RUN} {model} --out run --resume --set runtime.workers=3 --set runtime.activation_checkpointing=true")
     assert_as_if_left_alone("run", f"{RUN} {model}")
+
+
+@pytest.mark.parametrize("closed", ["pipe", "terminal"])
+def test_a_closed_pipe_or_terminal_saves_the_run(closed):
+    ours, theirs = os.pipe() if closed == "pipe" else pty.openpty()
+    controlling = {"preexec_fn": lambda: os.login_tty(theirs)} if closed == "terminal" else {}
+    process = start(f"{TRAIN} --steps 5000 --set log_every=1 --out run", stdout=theirs, **controlling)
+    os.close(theirs)
+    shown = b""
+    while b"loss" not in shown:
+        shown += os.read(ours, 4096)
+    os.close(ours)
+    assert process.wait(timeout=60) > 0
+    assert 0 < torch.load("run/last.pt", weights_only=True)["step"] < 1000
+
+
+def test_under_nohup_a_closed_terminal_changes_nothing(monkeypatch):
+    step_once, earlier = AdaptationStep.__call__, signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    monkeypatch.setattr(AdaptationStep, "__call__", lambda *a: signal.raise_signal(signal.SIGHUP) or step_once(*a))
+    try:
+        assert "Finished" in ok(f"{TRAIN} --steps 2").out
+    finally:
+        signal.signal(signal.SIGHUP, earlier)
 
 
 def test_sigkill_at_random_moments():
@@ -141,7 +165,10 @@ def test_without_out_only_a_run_with_the_same_settings_is_resumed(stopped):
 
 def test_a_damaged_or_newer_checkpoint_is_refused(stopped):
     stopped(f"{RUN} --out run", 1)
-    torch.save(torch.load("run/last.pt", weights_only=True) | {"format_version": 99}, "run/last.pt")
+    content, whole = torch.load("run/last.pt", weights_only=True), Path("run/last.pt").read_bytes()
+    Path("run/last.pt").write_bytes(whole[:5_000_000] + bytes(4096) + whole[5_004_096:])
+    assert "is damaged" in refused("copt-train --resume --out run")
+    torch.save(content | {"format_version": 99}, "run/last.pt")
     assert "Upgrade copt-uda" in refused("copt-train --resume --out run")
     Path("run/last.pt").write_bytes(Path("run/last.pt").read_bytes()[:9000])
     assert "cut short" in refused("copt-train --resume --out run")

@@ -13,7 +13,20 @@ import torch
 import yaml
 from commands import call, ok, refused, start
 from downloads import build
-from samples import DATA_FILE, TINY, TRAIN, artifact, files_below, log_rows, metrics, model_bytes, own_data
+from samples import (
+    DATA_FILE,
+    TINY,
+    TRAIN,
+    artifact,
+    class_set,
+    files_below,
+    log_rows,
+    metrics,
+    model_bytes,
+    own_data,
+    random_model,
+    save,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from copt_uda import UserError
@@ -48,9 +61,30 @@ def test_a_run_writes_its_folder_and_its_config_repeats_it():
     assert model_bytes("runs/data-copt-3") != model_bytes(run)
 
 
-def test_a_term_without_pixels_logs_zero():
-    ok(f"{TRAIN} --steps 2 --out run --set feature_distance.min_share=1")
-    assert log_rows("run")[0]["loss/feature_distance"] == 0
+def test_the_feature_distance_is_zero_only_where_no_position_is_filled_enough():
+    rows = np.ones((48, 64), np.uint8)
+    rows[::8] = 0  # the car fills seven eighths of every position
+    for i in range(3):
+        save(f"day/masks/{i}.png", rows)
+    for share in (0.75, 1):
+        ok(f"{TRAIN} --steps 3 --out {share} --set feature_distance.min_share={share}")
+    assert log_rows("0.75")[0]["loss/feature_distance"] > 0 == log_rows("1")[0]["loss/feature_distance"]
+
+
+def test_control_codes_in_names_never_reach_the_terminal():
+    Path("data.yaml").write_text(DATA_FILE.replace("7: person", '7: "per\\e[2Json", 8: "\\e]0;x\\abus"'))
+    commands = (f"{TRAIN} --out run", f"{TRAIN} --method mic --steps 1 --out run", "copt-eval run")
+    for command in (*commands, "copt-data check --data data.yaml"):
+        text = call(command).text
+        assert r"per\x1b[2Json" in text and not {"\x1b", "\a"} & set(text)
+
+
+def test_only_the_geometry_that_is_set_changes():
+    random_model(classes=class_set((0, 1, 7)), size=(96, 64), window=48)
+    random_model("larger.safetensors", classes=class_set((0, 1, 7)), size=(128, 96), window=48)
+    command = "copt-eval --data data.yaml --json"
+    assert ok(f"{command} model.safetensors --set data.size=128x96").out == ok(f"{command} larger.safetensors").out
+    assert ok(f"{command} model.safetensors --set data.crop=48").out == ok(f"{command} model.safetensors").out
 
 
 def test_a_terminal_gets_a_progress_bar():

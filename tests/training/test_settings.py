@@ -103,3 +103,8 @@ def test_other_data_inherits_nothing_of_the_presets_data():
 def test_a_plan_cannot_be_changed():
     with pytest.raises(ValidationError, match="frozen"):
         plan_of("demo").teacher.decay = 0.5
+
+
+def test_a_data_set_brings_its_margins_and_size_to_any_preset():
+    data = make_config("cs2acdc-512", settings={"data.source": "synthia", "data.target": "cityscapes/train"}).data
+    assert (data.source_size, data.margins) == ((1280, 760), (30, 240, 30, 30))

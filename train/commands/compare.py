@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from copt_uda.cli import new_app, run
+from copt_uda.cli import new_app, printable, run
 from copt_uda.errors import UserError
 
 from . import JsonOption, check_output
@@ -26,7 +26,7 @@ def compare(
 
     check_output(plot, ".png")
     comparison = comparing.compare(runs)
-    print(json.dumps(comparison, indent=2) if as_json else comparing.table(comparison), flush=True)
+    print(json.dumps(comparison, indent=2) if as_json else printable(comparing.table(comparison)), flush=True)
     if not comparison["groups"]:
         raise UserError("None of these is a finished run with a score.")
     comparing.plot(comparison, plot)

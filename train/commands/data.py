@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from copt_uda.cli import new_app, notice, run
+from copt_uda.cli import new_app, notice, printable, run
 from copt_uda.errors import UserError
 
 from . import DataOption, JsonOption, PresetOption, SetOption, check_output
@@ -41,7 +41,7 @@ def check(
     catalogue = Catalogue(make_config(preset, data=data, settings=parse_assignments(assignments or [])).data)
     surveys = survey_all(catalogue)
     result = findings(surveys, catalogue.range)
-    print(json.dumps(result, indent=2) if as_json else as_text(result), flush=True)
+    print(json.dumps(result, indent=2) if as_json else printable(as_text(result)), flush=True)
     if any(found.split.samples for found in surveys.values()):
         try:
             draw_sheet(surveys, catalogue.range, sheet)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from copt_uda.cli import new_app, notice, run
+from copt_uda.cli import new_app, notice, run, say
 from copt_uda.commands import DeviceOption, ModelArgument
 from copt_uda.errors import UserError
 
@@ -57,7 +57,7 @@ def evaluate(
     else:
         summary = evaluation.scores(split)
         if not as_json:
-            print(f"{split.name}, {len(split.samples):,} images:\n{score_table(summary)}", flush=True)
+            say(f"{split.name}, {len(split.samples):,} images:\n{score_table(summary)}")
         if tsne and pretrained:
             from ..scoring.tsne import draw_tsne
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from copt_uda.cli import new_app, run
+from copt_uda.cli import new_app, run, say
 
 from . import DataOption, PresetOption, SetOption
 
@@ -39,7 +39,7 @@ def train(
     saved = out / "config.yaml" if resume and out and (out / "config.yaml").is_file() else None
     chosen, reason = choose_config(preset, config, data, overrides, resumed=saved)
     if os.environ.get("RANK", "0") == "0":
-        print(f"Preset {chosen.preset}{', ' if reason else ''}{reason}.", flush=True)
+        say(f"Preset {chosen.preset}{', ' if reason else ''}{reason}.")
 
     from ..launch import train as launch
 

@@ -67,6 +67,7 @@ class DataConfig(Schema):
 
 class RareClassConfig(Schema):
     enabled: bool = True
+    share: Share = 1.0
     temperature: float = Field(0.01, gt=0)
     min_pixels: Count | None = None
     crop_pixels: Count | None = None

@@ -35,7 +35,7 @@ def seed_dropout(seed: int, rank: int, step: int) -> None:
 class Loader:
     def __init__(self, plan: Plan, data: Data, network: Network, rank: int = 0):
         self.plan, self.data, self.network, self.rank = plan, data, network, rank
-        self.sampler = RareClassSampler(data.source, plan.rare_classes)
+        self.sampler = RareClassSampler(data.source, plan.rare_classes, (plan.seed, rank))
         self.cropper = Cropper(plan, network.encoder.mean)
         self.device = network.mean.device
 
@@ -50,8 +50,8 @@ class Loader:
             random_stream(plan.seed, self.rank, step, stream) for stream in (SOURCE_STREAM, TARGET_STREAM, DRAWS_STREAM)
         )
         sources, targets = [], []
-        for _ in range(plan.batch_size):
-            index, wanted = self.sampler.draw(source_rng)
+        for slot in range(step * plan.batch_size, (step + 1) * plan.batch_size):
+            index, wanted = self.sampler.draw(source_rng, slot)
             sources.append(self.cropper.source(split, split.samples[index], wanted, source_rng))
             if plan.uses_teacher and self.data.target:
                 samples = self.data.target.split.samples

@@ -1,4 +1,9 @@
-"""Rare class sampling (Hoyer et al., 2022): draw a class, the rarer the likelier, then an image with it."""
+"""Rare class sampling (Hoyer et al., 2022): draw a class, the rarer the likelier, then an image with it.
+
+The rest of the draws go through all the images in a shuffled order.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +23,7 @@ def class_probabilities(pixels: NDArray[np.int64], temperature: float) -> NDArra
 
 
 class RareClassSampler:
-    def __init__(self, source: Survey, plan: RareClassPlan):
+    def __init__(self, source: Survey, plan: RareClassPlan, seed: tuple[int, ...]):
         counts = source.counts
         least = MIN_IMAGE_SHARE * source.sizes.prod(1, keepdims=True) if plan.min_pixels is None else plan.min_pixels
         self.images_with = [np.flatnonzero(enough) for enough in (counts > least).T]
@@ -28,10 +33,29 @@ class RareClassSampler:
         self.left_out = [source.split.classes.names[row] for row in too_rare]
         """The classes that occur, but fill too little of any image to be drawn."""
         self.probabilities = class_probabilities(counts.sum(0), plan.temperature) * drawn
+        self.share = plan.share if self.probabilities.any() else 0.0
+        self.in_turn, self.seed = plan.share < 1, seed
 
-    def draw(self, rng: np.random.Generator) -> tuple[int, int | None]:
-        """An image, and the class that its crop should show."""
-        if not self.probabilities.any():
+    def draw(self, rng: np.random.Generator, slot: int) -> tuple[int, int | None]:
+        """An image, and the class that its crop should show. `slot` counts the draws before this one."""
+        plain = int(slot * (1 - self.share))
+        if int((slot + 1) * (1 - self.share)) == plain:
+            row = int(rng.choice(len(self.probabilities), p=self.probabilities / self.probabilities.sum()))
+            return int(rng.choice(self.images_with[row])), row
+        if not self.in_turn:
             return int(rng.integers(self.image_count)), None
-        row = int(rng.choice(len(self.probabilities), p=self.probabilities / self.probabilities.sum()))
-        return int(rng.choice(self.images_with[row])), row
+        epoch, position = divmod(plain, self.image_count)
+        return int(_order(self.image_count, self.seed, epoch)[position]), None
+
+    def starved(self) -> int:
+        """How many images get under a hundredth of an even share of the draws."""
+        chances = np.full(self.image_count, (1 - self.share) / self.image_count)
+        for images, probability in zip(self.images_with, self.probabilities, strict=True):
+            if probability:
+                chances[images] += self.share * probability / self.probabilities.sum() / len(images)
+        return int((chances < 0.01 / self.image_count).sum())
+
+
+@lru_cache(maxsize=8)
+def _order(count: int, seed: tuple[int, ...], epoch: int) -> NDArray[np.int64]:
+    return np.random.default_rng([*seed, epoch]).permutation(count)

@@ -12,7 +12,9 @@ from copt_uda.schema import plain_key
 
 from ..config.schema import Config, Settings, flatten
 from ..config.stored import read_settings
+from ..data.data_sets import DataSet, data_set
 
+PAPER_CROP = 1024
 _PRESETS = files("copt_uda.train.planning.presets")
 _NAMED_DATA = ("data.root", "data.source", "data.target", "data.val")
 _TIED = {
@@ -78,11 +80,21 @@ def _over(values: Settings, layer: Settings) -> Settings:
     old, new = (Path(str(part["data.file"])).resolve() if part.get("data.file") else None for part in (values, layer))
     if new and new != old and (old or values.get("data.source")):
         stale = {*_NAMED_DATA, *_TIED["data.source"], *_TIED["data.target"]} - {"data.size"}
+    own: Settings = {}
     for role, tied in _TIED.items():
-        before, after = (str(part.get(role) or "").lower().partition("/")[0] for part in (values, layer))
-        if before and after and before != after:
-            stale.update(tied)
-    return {key: value for key, value in values.items() if key not in stale} | layer
+        if layer.get(role) and not values.get("data.file"):
+            record = data_set(str(layer[role]).strip())
+            if not values.get(role) or record is not data_set(str(values[role]).strip()):
+                stale.update(tied if values.get(role) else ())
+                own |= {key: value for key, value in _settings_of(record, values | layer).items() if key in tied}
+    return own | {key: value for key, value in values.items() if key not in stale} | layer
+
+
+def _settings_of(record: DataSet, values: Settings) -> Settings:
+    """A record's size is for the paper's crop, and follows a smaller one."""
+    scale = Config.of({"data.crop": values.get("data.crop", PAPER_CROP)}).data.crop / PAPER_CROP
+    size = record.source_size and [round(side * min(scale, 1)) for side in record.source_size]
+    return {"data.source_size": size, "data.margins": record.margins}
 
 
 def parse_assignments(assignments: Sequence[str]) -> Settings:

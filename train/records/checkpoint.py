@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import torch
 from torch import Tensor
@@ -43,6 +44,12 @@ def save_checkpoint(path: Path, step: AdaptationStep, progress: dict[str, Any]) 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     content = read_file(path, "a checkpoint")
     check_format_version(content.get("format_version"), FORMAT_VERSION, path, "checkpoint")
+    with ZipFile(path) as archive:  # PyTorch writes a checksum for each tensor, and never reads it
+        if archive.testzip():
+            raise UserError(
+                f"{path} is damaged: its checksums do not match. Restore it from a copy, or start a new run from "
+                f"the weights beside it with --init {path.parent}."
+            )
     return content
 
 

@@ -1,9 +1,11 @@
-"""Turning Ctrl-C and SIGTERM into a request to stop after the current step."""
+"""Turning Ctrl-C, SIGTERM and a closed terminal or pipe into a request to stop after the current step."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
 
 
 @contextmanager
@@ -16,10 +18,16 @@ def stop_requests() -> Iterator[list[str]]:
             raise KeyboardInterrupt
         received.append(signal.Signals(number).name)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, note) for number in numbers}
+    numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    earlier = {number: signal.signal(number, note) for number in numbers if not _under_nohup(number)}
     try:
         yield received
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def _under_nohup(number: signal.Signals) -> bool:
+    return number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from copt_uda.classes import ClassSet
+from copt_uda.cli import say
 from copt_uda.errors import listing
 from copt_uda.progress import Progress
 
@@ -47,11 +48,11 @@ class Monitor(ExitStack):
         self.events.add_row(row)
         confident = f"  confident {row['confident']:.0%}" if "confident" in row else ""
         speed = f"{row['seconds_per_step']:.2f} s/step (data wait {row['data_wait']:.2f})  {row['memory_gb']:.1f} GB"
-        print(self.progress.line(f"loss {row['loss']:.3f}{confident}  {speed}"), flush=True)
+        say(self.progress.line(f"loss {row['loss']:.3f}{confident}  {speed}"))
 
         vanished = self.history.vanished_classes(self.plan.optimizer.warmup)
         if new := [name for name in vanished if name not in self.vanished]:
-            print(f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.", flush=True)
+            say(f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.")
         self.vanished = vanished
         if time.monotonic() > self.next_report and row["step"] < self.plan.steps:
             self.report()
@@ -60,10 +61,10 @@ class Monitor(ExitStack):
         validation = self.history.validations[-1]
         self.events.add_validation(validation)
         if validation["step"] == self.plan.steps:
-            print(f"Validation at the last step, on {validation['val']['images']} images:")
+            say(f"Validation at the last step, on {validation['val']['images']} images:")
         else:
-            print(f"Validation at step {validation['step']}:")
-        print(score_table(validation), flush=True)
+            say(f"Validation at step {validation['step']}:")
+        say(score_table(validation))
         self.next_report = min(self.next_report, time.monotonic() + SECONDS_BETWEEN_REPORTS / 4)
 
     def report(self) -> None:

@@ -10,7 +10,7 @@ data:
   domains: [day-time, night-time]
   crop: 224
   size: [480, 360]
-rare_classes: {temperature: 0.05}
+rare_classes: {share: 0.5, temperature: 0.05}
 optimizer: {lr: 3e-5, head_lr: 1.5e-3}
 feature_distance: {weight: 0}
 teacher: {decay: null, threshold: 0.9}

@@ -10,6 +10,6 @@ data:
   domains: [day-time, night-time]
   crop: 128
   size: [320, 240]
-rare_classes: {temperature: 0.02, crop_pixels: 500}
+rare_classes: {share: 0.5, temperature: 0.02, crop_pixels: 500}
 optimizer: {lr: 2.5e-4, head_lr: 1e-2}
 teacher: {decay: null}

@@ -10,6 +10,6 @@ data:
   domains: [synthetic, real]
   crop: 96
   sliding: false
-rare_classes: {temperature: 0.1}
+rare_classes: {share: 0.5, temperature: 0.1}
 optimizer: {lr: 1.5e-3, head_lr: 1e-2}
 teacher: {decay: 0.95, threshold: 0.8}

@@ -3,7 +3,7 @@ steps: 10000
 batch_size: 4
 model: {encoder: dinov2-base, freeze_statistics: null}
 data: {crop: 448}
-rare_classes: {temperature: 0.05}
+rare_classes: {share: 0.5, temperature: 0.05}
 optimizer: {lr: 1.4e-5, head_lr: 1.4e-4, layer_decay: 0.9}
 teacher: {decay: null, mirror: true}
 copt: {centred: true}
