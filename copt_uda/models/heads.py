@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .bottleneck import Bottleneck
 from .dilated import DilatedDepthwise
 from .layers import Classifier, ConvNormReLU, resize, to_maps, to_pixels
 
@@ -43,7 +42,7 @@ class DAFormerHead(nn.Module):
         self.embed = LevelEmbeddings(inputs, width)
         self.plain = ConvNormReLU.pointwise(stacked, width)
         self.dilated = nn.ModuleList(SeparableBranch(stacked, width, dilation) for dilation in DILATIONS)
-        self.bottleneck = ConvNormReLU(Bottleneck((1 + len(DILATIONS)) * width, width))
+        self.bottleneck = ConvNormReLU(nn.Conv2d((1 + len(DILATIONS)) * width, width, 3, padding=1, bias=False))
         self.classifier = Classifier(width, classes, dropout)
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from ..errors import UserError, first_line, nearest
 from .encoder import Encoder
 from .layers import resize, to_maps
-from .small_maps import use_small_map_convs
 
 _PYRAMID = "Choose one that is, such as resnet18.a1_in1k or convnext_tiny, or mit-b0 or dinov2-small."
 
@@ -37,13 +36,11 @@ class TimmEncoder(Encoder):
             raise UserError(f"{name} is not a feature pyramid: its maps all have one size. {_PYRAMID}")
         indices = [shell.feature_info.out_indices[i] for i in by_stride.values()]
         try:
-            body: Any = timm.create_model(name, features_only=True, out_indices=indices, **options)
+            self.body = timm.create_model(name, features_only=True, out_indices=indices, **options)
         except TypeError:
             if not drop_path:
                 raise
             raise UserError(f"{name} has no stochastic depth. Set model.drop_path=0.") from None
-        use_small_map_convs(body)
-        self.body = body
         self.widths = tuple(self.body.feature_info.channels())
         self.strides = tuple(by_stride)
         self.mean = tuple(round(255 * value, 6) for value in self.body.pretrained_cfg["mean"])

@@ -15,7 +15,6 @@ from copt_uda import Segmenter
 from copt_uda.models.architecture import Architecture
 from copt_uda.models.dilated import DilatedDepthwise
 from copt_uda.models.recompute import recompute_in_backward
-from copt_uda.models.small_maps import use_small_map_convs
 
 MODELS = {
     "mit": {"encoder": "mit-b0"},
@@ -101,18 +100,3 @@ def test_the_dilated_convolution_equals_pytorchs(shape, dilation):
     gradient = torch.randn(shape)
     gradients = (torch.autograd.grad(result, (maps, layer.weight), gradient) for result in (ours, stock))
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"stride": 2}, {"stride": (1, 2), "bias": False}, {"dilation": 2}, {"groups": 2}, {"padding": 0}]
-)
-@pytest.mark.parametrize("size", [(3, 3), (5, 4), (20, 20)])
-def test_convolutions_of_small_maps_equal_pytorchs(options, size):
-    stock = torch.nn.Conv2d(6, 96, 3, **{"padding": 1, **options}).double()
-    ours, maps = deepcopy(stock), torch.randn(2, 6, *size, dtype=torch.float64, requires_grad=True)
-    use_small_map_convs(ours)
-    results = [layer(maps) for layer in (ours, stock)]
-    torch.testing.assert_close(*results)
-    gradient = torch.randn_like(results[0])
-    pairs = zip(results, (ours, stock), strict=True)
-    torch.testing.assert_close(*(torch.autograd.grad(out, (maps, layer.weight), gradient) for out, layer in pairs))
