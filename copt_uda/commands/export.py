@@ -32,7 +32,7 @@ def export(
     if out.exists():
         raise UserError(f"{out} already exists. Choose another --out, or remove it.")
     segmenter = Segmenter.load(model, "cpu")
-    width, height = sides or default_size(segmenter)
+    width, height = sides or default_size(segmenter.model)
     error = segmenter.export(out, (width, height))
     print(f"Wrote {out} for {width}×{height} images. onnxruntime's logits are within {error:.1g} of PyTorch's.")
 

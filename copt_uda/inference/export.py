@@ -5,7 +5,6 @@ import logging
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,10 +15,8 @@ from ..io.files import atomic_path
 from ..models.layers import resize
 from ..models.windows import window_starts
 from ..precision import true_float32
+from .model_file import Model
 from .preprocessing import fitted_size, needs_antialiasing
-
-if TYPE_CHECKING:
-    from .segmenter import Segmenter
 
 TOLERANCE = 1e-3
 """The largest difference in a logit, as a share of the largest logit, between onnxruntime and PyTorch."""
@@ -30,12 +27,12 @@ MAX_WINDOWS = 64
 class _Graph(nn.Module):
     """All of prediction: the resize rule, the normalisation, the windows and the label values."""
 
-    def __init__(self, segmenter: "Segmenter", size: tuple[int, int]):
+    def __init__(self, model: Model, size: tuple[int, int]):
         super().__init__()
-        self.segmenter = segmenter
-        self.network = segmenter.model.network
-        self.values = nn.Buffer(torch.tensor(segmenter.model.classes.values, device=self.network.mean.device))
-        self.fitted = fitted_size(size, segmenter.model.preprocessing.size)
+        self.model = model
+        self.network = model.network
+        self.values = nn.Buffer(torch.tensor(model.classes.values, device=self.network.mean.device))
+        self.fitted = fitted_size(size, model.preprocessing.size)
         self.shrinks_by_area = needs_antialiasing(size[0], self.fitted[0])
         if self.shrinks_by_area:
             weights = (
@@ -48,7 +45,7 @@ class _Graph(nn.Module):
             fitted = self.row_weights @ image @ self.column_weights.T
         else:
             fitted = resize(image, self.fitted[::-1])
-        bands = self.segmenter.logit_bands(fitted)
+        bands = self.model.logit_bands(fitted)
         logits = resize(torch.cat(list(bands), dim=2), image.shape[2:])
         return logits, self.values[logits.argmax(1)]
 
@@ -60,26 +57,26 @@ def _area_weights(old: int, new: int) -> Tensor:
     return (overlap.clamp_min(0) * new / old).float()
 
 
-def default_size(segmenter: "Segmenter") -> tuple[int, int]:
-    rule = segmenter.model.preprocessing
+def default_size(model: Model) -> tuple[int, int]:
+    rule = model.preprocessing
     return rule.size or (rule.window or 512,) * 2
 
 
-def export_onnx(segmenter: "Segmenter", path: Path, size: tuple[int, int] | None) -> float:
+def export_onnx(model: Model, path: Path, size: tuple[int, int] | None) -> float:
     if not all(map(find_spec, ["onnx", "onnxscript", "onnxruntime"])):
         raise UserError("Export needs the onnx extra: pip install onnx onnxruntime onnxscript")
     import onnxruntime
 
-    width, height = size or default_size(segmenter)
-    _check_size(segmenter, width, height)
-    graph = _Graph(segmenter, (width, height)).eval()
+    width, height = size or default_size(model)
+    _check_size(model, width, height)
+    graph = _Graph(model, (width, height)).eval()
     coarse = torch.rand(1, 3, 8, 8, generator=torch.Generator().manual_seed(0))
     image = resize(255 * coarse, (height, width)).to(graph.values.device)
     program = _convert(graph, image)
     program.model.metadata_props.update(
-        classes=json.dumps(segmenter.classes),
-        colours=json.dumps(segmenter.model.classes.colours),
-        preprocessing=segmenter.model.preprocessing.model_dump_json(),
+        classes=json.dumps(dict(zip(model.classes.values, model.classes.names, strict=True))),
+        colours=json.dumps(model.classes.colours),
+        preprocessing=model.preprocessing.model_dump_json(),
         input="float32 1x3xHxW, RGB from 0 to 255",
     )
     with atomic_path(path) as scratch, torch.no_grad():
@@ -94,10 +91,10 @@ def export_onnx(segmenter: "Segmenter", path: Path, size: tuple[int, int] | None
     return error
 
 
-def _check_size(segmenter: "Segmenter", width: int, height: int) -> None:
+def _check_size(model: Model, width: int, height: int) -> None:
     if min(width, height) < 1 or width * height > MAX_PIXELS:
         raise UserError(f"The size to export for must have 1 to {MAX_PIXELS:,} pixels, not {width}×{height}.")
-    rule = segmenter.model.preprocessing
+    rule = model.preprocessing
     if rule.window:
         windows = np.prod([len(window_starts(side, rule.window)) for side in fitted_size((width, height), rule.size)])
         if windows > MAX_WINDOWS:

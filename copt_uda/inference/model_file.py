@@ -1,6 +1,7 @@
 """`model.safetensors`: a network with its architecture, classes and preprocessing."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ..models.architecture import Architecture
 from ..models.network import Network
 from ..models.published import import_student
 from ..models.state import load_exactly, read_file, tensors_in
+from ..models.windows import sliding_bands
 from ..schema import Schema
 from .preprocessing import Preprocessing
 
@@ -34,6 +36,11 @@ class Model:
     preprocessing: Preprocessing
     published: bool = False
     """Imported from a checkpoint that cannot show its classes or preprocessing, which are GTA → Cityscapes'."""
+
+    def logit_bands(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
+        """Logits of resized RGB images (0 to 255), in bands from top to bottom."""
+        network, window = self.network, self.preprocessing.window or 2 * max(images.shape)
+        return sliding_bands(lambda part: network.predict(network.normalise(part)), images, window)
 
 
 class _Description(Schema):

@@ -1,6 +1,5 @@
 """Using a trained model."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ from ..devices import pick_device
 from ..errors import UserError
 from ..io.images import Pixels, check_size, from_pil, read_image, to_rgb
 from ..models.layers import resize
-from ..models.windows import sliding_bands
 from ..precision import true_float32
+from .export import export_onnx
 from .masks import to_values
 from .model_file import Model, load_model
 from .preprocessing import fitted_size, resize_image
@@ -49,9 +48,7 @@ class Segmenter:
 
     def export(self, path: str | Path, size: tuple[int, int] | None = None) -> float:
         """Write an ONNX model for images of `size` (width, height). Returns its largest error in a logit."""
-        from .export import export_onnx
-
-        return export_onnx(self, Path(path), size)
+        return export_onnx(self.model, Path(path), size)
 
     def read(self, image: ImageLike) -> Pixels:
         deep_range = self.model.preprocessing.range
@@ -72,7 +69,7 @@ class Segmenter:
         width, height = size or image.shape[1::-1]
         images = self.network_input(image)
         with true_float32():
-            bands = self.logit_bands(images)
+            bands = self.model.logit_bands(images)
             if images.shape[2:] == (height, width):
                 rows = torch.cat([band[0].max(0).indices.byte() for band in bands])
             else:
@@ -83,13 +80,6 @@ class Segmenter:
         """The image after the resize rule, as 1×3×H×W bytes on the model's device."""
         fitted = resize_image(image, fitted_size(image.shape[1::-1], self.model.preprocessing.size))
         return torch.tensor(fitted, device=self.model.network.mean.device).permute(2, 0, 1)[None]
-
-    def logit_bands(self, images: Tensor) -> Iterator[Tensor]:
-        """Logits of resized RGB images (0 to 255), in bands from top to bottom."""
-        network, window = self.model.network, self.model.preprocessing.window
-        if window is None:
-            return iter([network.predict(network.normalise(images))])
-        return sliding_bands(lambda part: network.predict(network.normalise(part)), images, window)
 
 
 def _best_class(logits: Tensor, size: tuple[int, int]) -> Tensor:

@@ -38,7 +38,7 @@ def test_a_path_an_image_and_an_array_give_one_mask_in_the_users_values():
 def test_taking_few_classes_at_a_time_changes_nothing(monkeypatch):
     model = Segmenter(random_model())
     with torch.no_grad():
-        logits = torch.cat(list(model.logit_bands(model.network_input(IMAGE))), 2)
+        logits = torch.cat(list(model.model.logit_bands(model.network_input(IMAGE))), 2)
     monkeypatch.setattr(segmenter, "_LOGITS_AT_ONCE", 3 * 77 * 131)
     assert np.array_equal(
         model.predict(IMAGE), F.interpolate(logits.contiguous(), (77, 131), mode="bilinear")[0].argmax(0)
