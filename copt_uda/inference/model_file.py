@@ -15,12 +15,13 @@ from ..io.files import atomic_path, check_format_version
 from ..models.architecture import Architecture
 from ..models.network import Network
 from ..models.published import import_student
+from ..models.released import upgrade_state
 from ..models.state import load_exactly, read_file, tensors_in
 from ..models.windows import sliding_bands
 from ..schema import Schema
 from .preprocessing import Preprocessing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_NAME = "model.safetensors"
 _METADATA_KEY = "copt_uda"
 
@@ -83,7 +84,7 @@ def load_model(location: str | Path) -> Model:
         preprocessing = PUBLISHED_HRDA if architecture.detail_size else PUBLISHED_SINGLE_SCALE
         return Model(network.eval(), architecture, CITYSCAPES, preprocessing, published=True)
     network = description.architecture.build(len(description.classes))
-    load_exactly(network, state, path, description.architecture.encoder)
+    load_exactly(network, upgrade_state(state), path, description.architecture.encoder)
     network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))
     network.std.copy_(torch.tensor(description.std).view(3, 1, 1))
     return Model(network.eval(), description.architecture, description.classes, description.preprocessing)

@@ -5,18 +5,11 @@ from pydantic import Field, field_validator
 
 from ..errors import UserError
 from ..schema import Schema
-from . import dinov2, mit
 from .encoder import Encoder
+from .encoders import encoder_name, encoder_spec
 from .heads import DAFormerHead, ScaleAttention, UpsamplingHead
 from .hrda import DETAIL_STRIDE, HRDA
 from .network import Network
-
-
-def encoder_name(typed: str) -> str:
-    """An encoder's name without its hub owner: `nvidia/mit-b5` is `mit-b5`."""
-    name = typed.lower().removeprefix("nvidia/").removeprefix("facebook/").removeprefix("timm/")
-    ours = name.replace("_", "-")
-    return ours if ours in mit.VARIANTS or ours in dinov2.VARIANTS else name
 
 
 class Architecture(Schema):
@@ -45,12 +38,4 @@ class Architecture(Schema):
         return network
 
     def build_encoder(self, drop_path: float = 0) -> Encoder:
-        if self.encoder in dinov2.VARIANTS:
-            return dinov2.DINOv2(self.encoder, drop_path, self.input_scale)
-        if self.input_scale != 1:
-            raise UserError(f"Only DINOv2 encoders resize their input. Set model.input_scale=1 for {self.encoder}.")
-        if self.encoder in mit.VARIANTS:
-            return mit.MiT(self.encoder, drop_path)
-        from .timm_encoder import TimmEncoder  # timm takes seconds to import
-
-        return TimmEncoder(self.encoder, drop_path)
+        return encoder_spec(self.encoder).build(drop_path, self.input_scale)

@@ -25,12 +25,6 @@ def to_maps(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
-    """Fused multi-head attention on N×L×C tokens."""
-    q, k, v = (tokens.unflatten(-1, (heads, -1)).transpose(1, 2) for tokens in (queries, keys, values))
-    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-
-
 class Residual(nn.Module):
     """A residual sum with stochastic depth: in training each sample loses the branch at `drop_rate`."""
 

@@ -46,14 +46,15 @@ _HUB: Renames = [
 
 _DINOV2: Renames = [
     (r"^dinov2\.", ""),
-    (r"^embeddings\.cls_token", "class_token"),
-    (r"^embeddings\.position_embeddings", "positions"),
-    (r"^embeddings\.patch_embeddings\.projection", "embed"),
+    (r"^embeddings\.cls_token", "cls_token"),
+    (r"^embeddings\.position_embeddings", "pos_embed"),
+    (r"^embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
     (r"^encoder\.layer", "blocks"),
     (r"^layernorm", "norm"),
-    (r"attention\.output\.dense", "proj"),
-    (r"attention\.attention\.|mlp\.", ""),
-    (r"layer_scale(\d)\.lambda1", r"scale\1"),
+    (r"attention\.output\.dense", "attn.proj"),
+    (r"attention\.attention", "attn"),
+    (r"layer_scale(\d)\.lambda1", r"ls\1.gamma"),
+    (r"^", "body."),
 ]
 
 _HEADS: Renames = [
@@ -97,9 +98,9 @@ def _unpack_mmseg(state: State) -> State:
 
 
 def dinov2_state(state: State) -> State:
-    """DINOv2 weights in the Hugging Face layout."""
+    """DINOv2 weights in the Hugging Face or timm layout."""
     state = rename(_without_classifier(state), _DINOV2)
-    state.pop("embeddings.mask_token", None)
+    state.pop("body.embeddings.mask_token", None)
     return join(state, ["query", "key", "value"], "qkv")
 
 

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .encoder import Encoder
-from .layers import Residual, attend, to_maps, to_pixels
+from .layers import Residual, to_maps, to_pixels
 
 _WIDE = (64, 128, 320, 512)
 VARIANTS = {
@@ -38,8 +38,9 @@ class Attention(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         reduced = self.norm(to_pixels(self.sr(to_maps(pixels)))) if self.reduction > 1 else pixels
-        keys, values = self.kv(reduced.flatten(1, 2)).chunk(2, dim=-1)
-        attended: Tensor = self.proj(attend(self.q(pixels.flatten(1, 2)), keys, values, self.heads))
+        parts = self.q(pixels.flatten(1, 2)), *self.kv(reduced.flatten(1, 2)).chunk(2, dim=-1)
+        q, k, v = (tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2) for tokens in parts)
+        attended: Tensor = self.proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
         return attended.view(pixels.shape)
 
 

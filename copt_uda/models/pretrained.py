@@ -1,12 +1,12 @@
 """Loading an encoder's pretrained weights, from the Hugging Face hub or from disk."""
 
 import re
-import textwrap
 from pathlib import Path
+from textwrap import shorten
 
 from ..errors import UserError, first_line
-from . import dinov2, layouts, mit
 from .encoder import Encoder
+from .encoders import EncoderSpec, encoder_spec
 from .state import State, load_exactly, read_file, tensors_in
 
 PRETRAINED = "pretrained"
@@ -19,40 +19,29 @@ def load_pretrained(encoder: Encoder, name: str, weights: str) -> None:
     """`weights` is `pretrained` (the encoder's usual ones), `random`, a hub name, a file or a folder."""
     if weights == RANDOM:
         return
-    if name in mit.VARIANTS:
-        path = _locate(f"nvidia/{name}" if weights == PRETRAINED else weights)
-        state = layouts.mit_state(tensors_in(read_file(path, "encoder weights")))
-    elif name in dinov2.VARIANTS:
-        path = _locate(f"facebook/{name}" if weights == PRETRAINED else weights)
-        state = layouts.dinov2_state(tensors_in(read_file(path, "encoder weights")))
-    else:
-        path, state = _timm_state(name, weights)
-    load_exactly(encoder, state, path, name)
+    spec = encoder_spec(name)
+    path = _locate(weights if weights != PRETRAINED else spec.weights or _timm_weights(spec.model))
+    state = tensors_in(read_file(path, "encoder weights"))
+    load_exactly(encoder, spec.layout(state) if spec.layout else _timm_state(spec, state, path), path, name)
 
 
-def _timm_state(name: str, weights: str) -> tuple[Path, State]:
-    """timm converts a model's weights to its feature pyramid's names, so let it load them."""
-    import timm
+def _timm_weights(name: str) -> str:
+    from timm.models import get_pretrained_cfg
 
-    from .timm_encoder import TimmEncoder
+    if repository := getattr(get_pretrained_cfg(name), "hf_hub_id", None):
+        return str(repository)
+    raise UserError(f"timm has no pretrained weights for {name}. Give a file with model.weights=FILE.")
 
-    if weights == PRETRAINED:
-        settings = timm.models.get_pretrained_cfg(name)
-        if settings is None or not settings.hf_hub_id:
-            raise UserError(f"timm has no pretrained weights for {name}. Give a file with model.weights=FILE.")
-        weights = settings.hf_hub_id
-    path = _locate(weights)
-    given = tensors_in(read_file(path, "encoder weights"))
+
+def _timm_state(spec: EncoderSpec, given: State, path: Path) -> State:
+    """timm converts weights of many layouts to its own names, so let it load them."""
     overlay = {"state_dict": dict(given), "custom_load": False}
     try:
         # For some families timm passes over missing tensors. Those stay random, so two loads differ in them.
-        first, second = (
-            TimmEncoder(name, 0, pretrained=True, pretrained_cfg_overlay=overlay).state_dict() for _ in range(2)
-        )
+        first, second = (spec.build(pretrained=True, pretrained_cfg_overlay=overlay).state_dict() for _ in range(2))
     except (RuntimeError, KeyError) as error:
-        reason = textwrap.shorten(str(error), 300)
-        raise UserError(f"{path} does not hold the tensors of {name}. {reason}") from None
-    return path, {key: tensor for key, tensor in first.items() if tensor.equal(second[key])}
+        raise UserError(f"{path} does not hold the tensors of {spec.model}. {shorten(str(error), 300)}") from None
+    return {key: tensor for key, tensor in first.items() if tensor.equal(second[key])}
 
 
 def _locate(weights: str) -> Path:

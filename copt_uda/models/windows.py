@@ -14,14 +14,12 @@ def window_starts(length: int, window: int) -> list[int]:
 
 def average_windows(windows: Iterable[Tensor], corners: Sequence[tuple[int, int]], size: Sequence[int]) -> Tensor:
     """Lay N×C×h×w windows at their (y, x) corners on a map of `size`, averaging where they overlap."""
-    total = cover = None
-    for window, (y, x) in zip(windows, corners, strict=True):
-        if total is None or cover is None:
+    for i, (window, (y, x)) in enumerate(zip(windows, corners, strict=True)):
+        if i == 0:
             total, cover = window.new_zeros(*window.shape[:2], *size), window.new_zeros(*size)
         rows, columns = slice(y, y + window.shape[2]), slice(x, x + window.shape[3])
         total[:, :, rows, columns] += window
         cover[rows, columns] += 1
-    assert total is not None and cover is not None
     return total / cover
 
 

@@ -23,6 +23,7 @@ MODELS = {
     "resnet-hrda": {"encoder": "resnet10t", "detail_size": 32},
     "convnext": {"encoder": "convnext_atto"},
     "dinov2": {"encoder": "dinov2-small"},
+    "rotary": {"encoder": "vit_tiny_patch16_dinov3_qkvb", "input_scale": 1.5},
 }
 every_model = pytest.mark.parametrize("architecture", MODELS.values(), ids=MODELS)
 

@@ -165,7 +165,7 @@ def test_files_that_are_no_model_get_one_message():
     random_model()
     Path("cut.safetensors").write_bytes(Path("model.safetensors").read_bytes()[:5000])
     save_file({"x": torch.ones(1)}, "foreign.safetensors")
-    save_file({"x": torch.ones(1)}, "newer.safetensors", {"copt_uda": '{"format_version": 2}'})
+    save_file({"x": torch.ones(1)}, "newer.safetensors", {"copt_uda": '{"format_version": 99}'})
     Path("empty").mkdir()
     shutil.copy(__file__, "text.pth")
     for name, message in {

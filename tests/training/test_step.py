@@ -139,11 +139,12 @@ def test_a_compiled_step_gives_the_eager_losses_and_gradients():
 def test_layer_decay_and_freezing():
     settings = {"model.encoder": "dinov2-small", "model.freeze_blocks": 10, "optimizer.layer_decay": 0.5}
     step = make_step(META, settings, "gta2cs-dinov2")
-    encoder = step.student.encoder
+    encoder = step.student.encoder.body
     group_of = {parameter: group for group in step.optimizer.param_groups for parameter in group["params"]}
-    assert [group_of[block.fc1.weight]["base_lr"] for block in encoder.blocks[10:]] == [0.7e-5, 1.4e-5]
+    assert [group_of[block.mlp.fc1.weight]["base_lr"] for block in encoder.blocks[10:]] == [0.7e-5, 1.4e-5]
     assert group_of[encoder.norm.weight]["weight_decay"] == 0
-    assert not any(p.requires_grad for p in [encoder.positions, encoder.embed.weight, *encoder.blocks[9].parameters()])
+    assert not any(p.requires_grad for p in [encoder.pos_embed, *encoder.blocks[9].parameters()])
+    assert not encoder.patch_embed.proj.weight.requires_grad
 
 
 def test_batch_norm_in_the_encoder_has_no_weight_decay():

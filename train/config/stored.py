@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from copt_uda.io.files import check_format_version
-from copt_uda.models.architecture import encoder_name
+from copt_uda.models.encoders import encoder_name
 
 from .plan import Plan
 from .schema import Config, Settings, flatten

@@ -8,8 +8,8 @@ import torch
 
 from copt_uda.errors import UserError
 from copt_uda.io.images import Range
-from copt_uda.models import mit
 from copt_uda.models.architecture import Architecture
+from copt_uda.models.encoders import encoder_spec
 from copt_uda.models.pretrained import RANDOM
 
 from ..config.plan import Plan, architecture_of, encoded_pixels
@@ -62,7 +62,7 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Architect
     small_batch = asked.model.weights != RANDOM and encoded_pixels(asked) < FEW_PIXELS
     rules: Settings = {
         "validate_every": max(steps // 10, min(steps, 100)),
-        "model.drop_path": 0.1 if asked.model.encoder in mit.VARIANTS else 0.0,
+        "model.drop_path": encoder_spec(asked.model.encoder).drop_path,
         "model.freeze_blocks": max(len(encoder.units()) - TRAINED_BLOCKS, 0) if len(encoder.widths) == 1 else 0,
         "model.freeze_statistics": small_batch and encoder.mixes_samples(),
         "data.size": size,

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from copt_uda.errors import UserError, first_line, listing
 from copt_uda.io.files import atomic_path, check_format_version
+from copt_uda.models.released import upgrade_checkpoint
 from copt_uda.models.state import read_file
 
 from ..config.stored import RunSettings
@@ -54,6 +55,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
+    upgrade_checkpoint(content, step.student, step.optimizer)
     for name, part in _parts(step).items():
         part.load_state_dict(content.pop(name))
 
