@@ -1,9 +1,19 @@
-"""Keeping delicate arithmetic out of mixed precision."""
+"""Which precision a device is quick in, and keeping delicate arithmetic out of it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device computes in bfloat16 natively. Where it is emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    native = device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    return bool(native and torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def no_autocast(device: torch.device) -> AbstractContextManager[object]:
@@ -12,10 +22,23 @@ def no_autocast(device: torch.device) -> AbstractContextManager[object]:
     return nullcontext()
 
 
-def true_float32() -> AbstractContextManager[object]:
-    """On recent GPUs, PyTorch otherwise rounds the inputs of float32 convolutions to 10 bits."""
-    flags: AbstractContextManager[object] = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-    return flags
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """Stop PyTorch rounding the inputs of float32 products, as it does by default in convolutions on recent GPUs."""
+    every: Any = torch.backends
+    cudnn, mkldnn = every.cudnn, every.mkldnn
+    if hasattr(every, "fp32_precision"):
+        # Parents come first. A child that does not follow then has a value of its own, which can be put back exactly.
+        owners = [every, cudnn, cudnn.conv, every.cuda.matmul, mkldnn.conv, mkldnn.matmul]
+        name, exact = "fp32_precision", "ieee"
+    else:  # before PyTorch 2.9
+        owners, name, exact = [cudnn, every.cuda.matmul], "allow_tf32", False  # type: ignore[assignment]
+    with ExitStack() as undo:
+        for owner in owners:
+            if (value := getattr(owner, name)) != exact:
+                setattr(owner, name, exact)
+                undo.callback(setattr, owner, name, value)
+        yield
 
 
 def widen(tensor: Tensor) -> Tensor:
