@@ -45,7 +45,8 @@ class Schema(BaseModel):
     @classmethod
     def _problems(cls, error: ValidationError) -> Iterator[str]:
         for problem in error.errors()[:20]:
-            key = ".".join(str(part) for part in problem["loc"])
+            key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+            key += "".join(f" (entry {part + 1})" for part in problem["loc"] if isinstance(part, int) and part)
             if problem["type"] == "extra_forbidden":
                 keys = list(cls.dotted_keys())
                 elsewhere = [known for known in keys if known.endswith(f".{problem['loc'][-1]}")]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image
 from samples import save, scene
@@ -38,7 +38,7 @@ def synthia(root, prepared=False):
         save(base / f"RGB/{i:07}.png", image)
         save(base / f"GT/COLOR/{i:07}.png", image)
         instances = np.full_like(rows, 900, np.uint16)
-        cv2.imwrite(str(base / f"GT/LABELS/{i:07}.png"), np.dstack([0 * instances, instances, SYNTHIA_IDS[rows]]))
+        imagecodecs.imwrite(base / f"GT/LABELS/{i:07}.png", np.dstack([SYNTHIA_IDS[rows], instances, 0 * instances]))
         if prepared:
             save(base / f"GT/LABELS/{i:07}_labelTrainIds.png", SYNTHIA_TRAIN_IDS[rows])
 

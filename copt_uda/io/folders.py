@@ -10,8 +10,16 @@ _CLUTTER = {"__MACOSX", "@eaDir"}
 
 
 def find_images(folder: Path) -> list[str]:
-    """The image files below `folder`, as sorted relative paths with `/`. Hidden and stray files are passed over."""
-    return sorted(_walk(str(folder), "", frozenset())) if folder.is_dir() else []
+    return find_files(folder, IMAGE_SUFFIXES)
+
+
+def find_files(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    """The files below `folder`, as sorted relative paths with `/`. Hidden and stray files are passed over."""
+    return (
+        sorted(name for name in _walk(str(folder), "", frozenset()) if name.lower().endswith(suffixes))
+        if folder.is_dir()
+        else []
+    )
 
 
 def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
@@ -24,7 +32,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
                 continue
             if entry.is_dir():
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
-            elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+            else:
                 yield prefix + entry.name
 
 

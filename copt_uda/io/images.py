@@ -1,132 +1,152 @@
 """Reading images of any usual kind as upright 8-bit RGB."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import cv2
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..errors import UserError, first_line
+from . import tiff
+from .depth import Range, to_rgb
+from .raster import Geo, Header, Pixels, Raster, check_size, too_large, turned_size
+from .tiff import write_geotiff
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
-MAX_PIXELS = 150_000_000
+__all__ = ["Geo", "Pixels", "Range", "check_size", "to_rgb", "write_geotiff"]
 
-Pixels = NDArray[np.uint8]
-Range = tuple[float, float]
-"""The values that stand for black and white in images deeper than 8 bits."""
+RARE_SUFFIXES = (".gif", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", *RARE_SUFFIXES)
 
-_FORMATS = ["PNG", "JPEG", "TIFF", "BMP", "WEBP"]
+_FORMATS = ["PNG", "JPEG", "BMP", "WEBP", "GIF", "PPM"]
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_DEPTH_OFFSET = 24
 
 
+class Picture(NamedTuple):
+    pixels: Pixels
+    """H×W×3. Pixels without data are black."""
+    valid: NDArray[np.bool_] | None = None
+    """Which pixels hold data, unless all do."""
+    geo: Geo | None = None
+
+
+def read_picture(path: Path, deep_range: Range | None = None, bands: Sequence[int] | None = None) -> Picture:
+    """`bands` are those of a TIFF, counted from 1."""
+    raster = read_raster(path, bands)
+    return Picture(to_rgb(raster.colours(), deep_range, raster.valid), raster.valid, raster.geo)
+
+
+def read_image(path: Path, deep_range: Range | None = None) -> Pixels:
+    return read_picture(path, deep_range).pixels
+
+
+def array_picture(samples: NDArray[Any], deep_range: Range | None = None) -> Picture:
+    """Of H×W or H×W×C samples. Those that are not finite are no-data."""
+    finite = np.isfinite(np.atleast_3d(samples)[:, :, :3]).all(2) if samples.dtype.kind == "f" else None
+    valid = None if finite is None or finite.all() else np.asarray(finite)
+    return Picture(to_rgb(samples, deep_range, valid), valid)
+
+
+def from_pil(image: Image.Image, deep_range: Range | None = None) -> Pixels:
+    file = getattr(image, "filename", "")
+    # Pillow cuts the colours of such a file to 8 bits, and knows no no-data value.
+    if file and image.format in ("PNG", "TIFF") and not image.tell() and read_header(Path(file)).deep:
+        return read_image(Path(file), deep_range)
+    raster = _decode(image).turned(1 if image.format == "TIFF" else _exif_turn(image))  # Pillow turns a TIFF itself
+    return to_rgb(raster.colours(), deep_range)
+
+
+def read_header(path: Path, bands: Sequence[int] | None = None) -> Header:
+    start = _start_of(path)
+    if start.startswith(_TIFF_STARTS):
+        return tiff.read_header(path, bands)
+    with _opened(path) as image:
+        turn = _exif_turn(image)
+        return Header(turned_size(image.size, turn), turn, _is_deep_png(image, start) or image.mode[0] in "IF")
+
+
+def read_raster(path: Path, bands: Sequence[int] | None = None) -> Raster:
+    """The upright samples, at their full depth."""
+    start = _start_of(path)
+    if start.startswith(_TIFF_STARTS):
+        return tiff.read_raster(path, bands)
+    with _opened(path) as image:
+        turn, stretch = _exif_turn(image), _stretch(image)
+        if _is_deep_png(image, start) and image.mode[0] != "I":  # Pillow would cut it to 8 bits
+            raster = _split_alpha(imagecodecs.png_decode(path.read_bytes()))
+        else:
+            raster = _decode(image)
+        lossy = image.format in ("JPEG", "MPO") or (image.format == "WEBP" and _is_lossy_webp(path.read_bytes()))
+        return replace(raster, lossy=lossy, stretch=stretch).turned(turn)
+
+
+def _start_of(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(_PNG_DEPTH_OFFSET + 1)
+    except FileNotFoundError:
+        dead_link = f" It is a link to {path.readlink()}, which is missing." if path.is_symlink() else ""
+        raise UserError(f"There is no file {path}.{dead_link}") from None
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+
+
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[Image.Image]:
     """Open a file, reading only its header. Failures, in the block too, become a message naming it."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
             check_size(image.size, path)
             yield image
     except Image.DecompressionBombError:
-        raise _too_large(path) from None
-    except FileNotFoundError:
-        raise UserError(f"There is no file {path}.") from None
-    except (OSError, SyntaxError, ValueError, cv2.error) as error:
-        reason = (
-            "it is not a PNG, JPEG, BMP or WebP image, or a TIFF of 8 or 16 bits or 32-bit grey"
-            if isinstance(error, UnidentifiedImageError)
-            else first_line(error)
-        )
+        raise too_large(path) from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        unknown = isinstance(error, UnidentifiedImageError)
+        reason = "it is not a PNG, JPEG, TIFF, BMP, WebP, GIF, PPM or PGM image" if unknown else first_line(error)
         raise UserError(f"{path} cannot be read: {reason}. Replace or remove the file.") from None
 
 
-def check_size(size: tuple[int, int], origin: object) -> None:
-    if size[0] * size[1] > MAX_PIXELS:
-        raise _too_large(origin)
-
-
-def _too_large(origin: object) -> UserError:
-    return UserError(f"{origin} has more than {MAX_PIXELS:,} pixels, the limit. Cut it into tiles.")
-
-
-def exif_turn(image: Image.Image) -> int:
-    """The EXIF orientation, from 1 (none) to 8. Those from 5 swap the sides."""
+def _exif_turn(image: Image.Image) -> int:
     if image.format == "PNG" and "exif" not in image.info:  # looking further would decode it
         return 1
     turn = image.getexif().get(ExifTags.Base.Orientation, 1)
     return int(turn) if turn in range(1, 9) else 1
 
 
-def orientation(image: Image.Image) -> int:
-    """The turn that the decoded pixels still need. TIFF decoders make it themselves."""
-    return 1 if image.format == "TIFF" else exif_turn(image)
+def _is_deep_png(image: Image.Image, start: bytes) -> bool:
+    return image.format == "PNG" and start[_PNG_DEPTH_OFFSET] > 8
 
 
-def upright(array: NDArray[Any], turn: int) -> NDArray[Any]:
-    if turn >= 5:
-        array = array.swapaxes(0, 1)
-    rows, columns = (-1 if turn in (3, 4, 7, 8) else 1), (-1 if turn in (2, 3, 6, 7) else 1)
-    return np.ascontiguousarray(array[::rows, ::columns])
+def _is_lossy_webp(content: bytes) -> bool:
+    at = 12
+    while content[at : at + 4] not in (b"VP8 ", b"VP8L", b""):
+        at += 8 + (int.from_bytes(content[at + 4 : at + 8], "little") + 1) // 2 * 2
+    return content[at : at + 4] == b"VP8 "
 
 
-def upright_size(image: Image.Image) -> tuple[int, int]:
-    """Width and height."""
-    return (image.height, image.width) if orientation(image) >= 5 else image.size
+def _stretch(image: Any) -> float:
+    if image.format != "PPM" or image.mode == "1" or image.tile[0].codec_name == "raw":
+        return 1
+    return float((65535 if image.mode == "I" else 255) / image.tile[0].args[-1])
 
 
-def _file_of(image: Image.Image) -> str:
-    return getattr(image, "filename", "")
+def _decode(image: Image.Image) -> Raster:
+    if image.mode == "P":
+        palette = np.array(image.getpalette() or [0, 0, 0], np.uint8).reshape(-1, 3)
+        raster = Raster(np.asarray(image)[:, :, None], palette=palette)
+        if image.format == "GIF" and (palette == palette[:, :1]).all():  # a GIF can hold grey in no other way
+            return Raster(raster.colours()[:, :, :1])
+        return raster
+    if image.mode == "1":
+        return Raster(np.asarray(image.convert("L"))[:, :, None] > 0)
+    plain = image.mode in ("L", "LA", "RGB", "RGBA") or image.mode[0] in "IF"
+    return _split_alpha(np.atleast_3d(np.asarray(image if plain else image.convert("RGB"))))
 
 
-def is_deep(image: Image.Image) -> bool:
-    """Whether the samples have more than 8 bits. Pillow calls deep colour images plain RGB."""
-    if image.format == "PNG" and _file_of(image):
-        return bool(np.fromfile(_file_of(image), np.uint8, 1, offset=_PNG_DEPTH_OFFSET)[0] > 8)
-    if image.format == "TIFF":
-        return bool(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)) > 8)
-    return image.mode.startswith(("I", "F"))
-
-
-def decode(image: Image.Image) -> NDArray[Any]:
-    """The samples at their full depth, not yet upright: H×W for grey, otherwise H×W×3 RGB."""
-    if image.mode == "L" or image.mode.startswith(("I", "F")):
-        return np.asarray(image)
-    if not (_file_of(image) and is_deep(image)):
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_BGR | cv2.IMREAD_IGNORE_ORIENTATION
-    samples = cv2.imdecode(np.fromfile(_file_of(image), np.uint8), flags)
-    if samples is None:
-        raise OSError("its pixels are damaged or cut short")
-    return samples[:, :, ::-1]
-
-
-def to_rgb(samples: NDArray[Any], deep_range: Range | None = None) -> Pixels:
-    """H×W or H×W×C samples as H×W×3 bytes. Deep ones are scaled from `deep_range`."""
-    if samples.ndim == 3:
-        samples = samples[:, :, :3] if samples.shape[2] >= 3 else samples[:, :, 0]
-    if samples.dtype != np.uint8:
-        scaled = np.nan_to_num(samples.astype(np.float32), copy=False, posinf=0, neginf=0)
-        black, white = deep_range or _full_range(float(scaled.max()), samples.dtype)
-        scaled -= black
-        scaled *= 255 / (white - black)
-        samples = scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
-    return np.ascontiguousarray(samples) if samples.ndim == 3 else np.repeat(samples[:, :, None], 3, axis=2)
-
-
-def _full_range(brightest: float, dtype: np.dtype[Any]) -> Range:
-    """For want of a known range: that of the fewest bits, from 8 up, that hold the image."""
-    if dtype.kind in "fb" and brightest <= 1:
-        return 0, 1
-    return 0, 2 ** max(int(brightest).bit_length(), 8) - 1
-
-
-def from_pil(image: Image.Image, deep_range: Range | None = None) -> Pixels:
-    return upright(to_rgb(decode(image), deep_range), orientation(image))
-
-
-def read_image(path: Path, deep_range: Range | None = None) -> Pixels:
-    with open_image(path) as image:
-        return from_pil(image, deep_range)
+def _split_alpha(samples: NDArray[Any]) -> Raster:
+    return Raster(samples[:, :, :-1], samples[:, :, -1]) if samples.shape[2] in (2, 4) else Raster(samples)

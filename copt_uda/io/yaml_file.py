@@ -68,7 +68,7 @@ def parse_yaml(content: str | bytes, origin: str) -> Any:
 
 def read_yaml_mapping(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise UserError(f"There is no file {path}.")
+        raise UserError(f"{path} is a folder, not a YAML file." if path.is_dir() else f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit for a YAML file, {MAX_BYTES:,} bytes.")
     content = parse_yaml(path.read_bytes(), str(path))

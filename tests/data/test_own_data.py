@@ -4,9 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
-import cv2
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from commands import call, ok, refused
 from PIL import Image, ImageOps
 from samples import DATA_FILE, TRAIN, files_below, metrics, own_data, save, scene
@@ -62,8 +63,8 @@ def test_masks_in_every_coding(classes, mask):
 
 def test_images_of_every_kind():
     grey = IMAGE[:, :, 1]
-    cv2.imwrite("deep.png", IMAGE[:, :, ::-1].astype(np.uint16) * 16)
-    cv2.imwrite("deep.tif", IMAGE[:, :, ::-1].astype(np.uint16) * 16)
+    imagecodecs.imwrite("deep.png", IMAGE.astype(np.uint16) * 16)
+    tifffile.imwrite("deep.tif", IMAGE.astype(np.uint16) * 16)
     save("alpha.png", np.dstack([IMAGE, grey]))
     save("plain.tiff", IMAGE)
     for name in ("deep.png", "deep.tif", "alpha.png", "plain.tiff"):
@@ -118,7 +119,7 @@ def test_the_check_lists_every_problem_at_once():
     Path("night/gone.png").symlink_to("nowhere")
     Path("data.yaml").write_text(DATA_FILE.replace("7: person", "7: person, 8: bus"))
     result = call("copt-data check --data data.yaml")
-    assert result.code == 1 and "never occur in the source labels: bus" in result.out
+    assert result.code == 1 and "never occur in the val labels: bus" in result.out and "source labels" not in result.out
     for problem in (
         "8 problems",
         "0.png has no mask",
@@ -176,7 +177,7 @@ def test_twelve_bit_scans_of_mixed_sizes_train_and_keep_their_range():
         "\ufeff" + DATA_FILE.replace("\n", "\r\n"),
         "# My data\n\n---\n" + DATA_FILE.replace("classes", "Classes").replace("images:", "Images:"),
         DATA_FILE.replace("7: person", "'007': person"),
-        DATA_FILE.replace("[car]", "car") + "ignore: 255\n",
+        DATA_FILE.replace("[car]", "car").replace("{images: night}", "[{images: night}]") + "flip: Yes\n",
     ],
 )
 def test_the_data_file_as_people_type_it(text):
@@ -194,7 +195,10 @@ def test_the_data_file_as_people_type_it(text):
         (DATA_FILE + "ignore: [7]", "both classes and ignore"),
         (DATA_FILE.replace(", labels: day/masks", ""), "gives source no labels"),
         (DATA_FILE.replace("night", "nihgt"), "nihgt does not exist"),
-        (DATA_FILE.replace("night", "val"), "val/masks/0.png looks like the mask"),
+        (
+            DATA_FILE.replace("day/masks}", "day/masks, classes: [road, bus]}"),
+            "source (day/images): its classes names bus",
+        ),
         ("classes:\n  #ff0000: road\n", "needs its quotes"),
         ("classes:\n\t0: road\n", "not tabs"),
         ("classes: [a, b]\nsource:\xa0{images: x, labels: y}\n", "no-break"),
@@ -207,7 +211,7 @@ def test_the_data_file_as_people_type_it(text):
 def test_a_wrong_data_file_names_its_fault(text, message):
     own_data()
     Path("data.yaml").write_text(text, encoding="utf-8")
-    assert message in refused(TRAIN)
+    assert message in refused(f"{TRAIN} --steps 1")
 
 
 def test_an_image_past_the_pixel_limit_is_refused_by_its_header():

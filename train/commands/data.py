@@ -34,17 +34,19 @@ def check(
     """Read every image and label, count the classes, and list every problem."""
     from ..data.catalogue import Catalogue
     from ..data.check import as_text, findings, survey_all
+    from ..data.dataset import ranges_of
     from ..planning.layers import make_config, parse_assignments
     from ..report.sheet import draw_sheet
 
     check_output(sheet, ".png")
     catalogue = Catalogue(make_config(preset, data=data, settings=parse_assignments(assignments or [])).data)
     surveys = survey_all(catalogue)
-    result = findings(surveys, catalogue.range)
+    ranges = ranges_of(catalogue, surveys)
+    result = findings(surveys, ranges)
     print(json.dumps(result, indent=2) if as_json else printable(as_text(result)), flush=True)
     if any(found.split.samples for found in surveys.values()):
         try:
-            draw_sheet(surveys, catalogue.range, sheet)
+            draw_sheet(surveys, ranges, sheet)
             print(f"Drew {sheet}", file=sys.stderr)
         except OSError as error:
             notice(f"{sheet} cannot be written ({error.strerror}). Name another place with --sheet.")

@@ -1,22 +1,21 @@
 """What `copt-data check` finds, as values and as text."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from copt_uda.errors import UserError
 from copt_uda.io.images import Range
 
-from .catalogue import Catalogue, Role
-from .dataset import remarks, survey_role
+from .catalogue import Catalogue
+from .dataset import notices, survey_roles
 from .survey import Survey
 
-ROLES: tuple[Role, ...] = ("source", "target", "val")
+ROLES = ("source", "target", "val")
 
 
 def survey_all(catalogue: Catalogue) -> dict[str, Survey]:
     """Every split, with every image decoded to its end."""
-    surveys: dict[str, Survey] = {
-        role: found for role in ROLES if (found := survey_role(catalogue, role, decode_images=True))
-    }
+    surveys = survey_roles(catalogue, decode_images=True)
     if "source" not in surveys:
         raise UserError(
             f"{catalogue.config.file} has no `source` entry. Add `source: {{images: FOLDER, labels: FOLDER}}`."
@@ -24,16 +23,21 @@ def survey_all(catalogue: Catalogue) -> dict[str, Survey]:
     return surveys
 
 
-def findings(surveys: dict[str, Survey], deep_range: Range | None) -> dict[str, Any]:
+def findings(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -> dict[str, Any]:
     result: dict[str, Any] = {role: {"images": 0} for role in ROLES}
+    result["target"]["labelled"] = 0
     for role, found in surveys.items():
-        split = found.split
-        result[role] = {"images": len(split.samples), "folder": str(split.folder)}
+        split, entry = found.split, result["target" if role == "labelled" else role]
+        if role == "labelled":
+            entry["labelled"] = len({sample.image for sample in split.samples})
+        else:
+            folders = [reading.folder for reading in split.sets if reading.folder] or [str(split.folder)]
+            entry |= {"images": len(split.samples), "folder": ", ".join(dict.fromkeys(folders))}
+            if used := ranges[role] if found.deep_range() else next((r.range for r in split.sets if r.range), None):
+                entry["range"] = used
         if split.labelled:
-            result[role]["pixels"] = dict(zip(split.classes.names, found.counts.sum(0).tolist(), strict=True))
-        if measured := found.deep_range():
-            result[role]["range"] = deep_range or measured
-    result["notices"] = [remark for role, found in surveys.items() for remark in remarks(role, found)]
+            entry["pixels"] = dict(zip(split.classes.names, found.counts.sum(0).tolist(), strict=True))
+    result["notices"] = notices(surveys, ranges)
     result["problems"] = list(dict.fromkeys(problem for found in surveys.values() for problem in found.problems))
     return result
 
@@ -42,9 +46,12 @@ def as_text(result: dict[str, Any]) -> str:
     lines = []
     for role in ROLES:
         entry = result[role]
-        depth = ", deep ones scaled from {:g} to {:g}".format(*entry["range"]) if "range" in entry else ""
+        more = f", {entry['labelled']:,} with labels" if entry.get("labelled") else ""
+        more += (
+            ", scaled to 8 bits from {:g} (black) to {:g} (white)".format(*entry["range"]) if "range" in entry else ""
+        )
         lines.append(
-            f"{role}: {entry['images']:,} images in {entry['folder']}{depth}" if "folder" in entry else f"{role}: none"
+            f"{role}: {entry['images']:,} images in {entry['folder']}{more}" if "folder" in entry else f"{role}: none"
         )
     if labelled := {role: result[role]["pixels"] for role in ROLES if "pixels" in result[role]}:
         names = list(next(iter(labelled.values())))

@@ -27,9 +27,9 @@ def _rows(ids: Sequence[int], known: int) -> dict[int, int]:
     return dict.fromkeys([*range(known), 255], IGNORE) | {value: row for row, value in enumerate(ids)}
 
 
-LABEL_IDS = Coding(_rows(CITYSCAPES_IDS, 35), _FIX)
+LABEL_IDS = Coding(_rows(CITYSCAPES_IDS, 35), _FIX, raw_ids=True)
 TRAIN_IDS = Coding(_rows(range(19), 19), _FIX)
-SYNTHIA_RED = Coding(_rows(SYNTHIA_IDS, 23), _FIX, "red")
+SYNTHIA_RED = Coding(_rows(SYNTHIA_IDS, 23), _FIX, "red", raw_ids=True)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A run's data, surveyed and checked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,13 @@ from copt_uda.errors import UserError, listing
 from copt_uda.io.images import Range
 
 from ..config.schema import Config
+from .agreement import disagreements, shared_images
 from .catalogue import Catalogue, Role
+from .ranges import choose_ranges, range_notices, separate_sets
 from .split import Split
 from .survey import Survey, survey
 
+ROLES: tuple[Role, ...] = ("source", "target", "labelled", "val")
 PROBLEMS_SHOWN = 10
 
 
@@ -21,13 +24,34 @@ PROBLEMS_SHOWN = 10
 class Data:
     source: Survey
     target: Survey | None
+    """All target images, without labels."""
+    labelled: Survey | None
+    """Those of them that have labels."""
     val: Survey | None
     distance_classes: list[str]
     range: Range | None
+    """What the data file states."""
+    ranges: dict[str, Range | None]
+    """What the images of source, target and val are read with."""
+    flip: bool
 
     @property
     def classes(self) -> ClassSet:
         return self.source.split.classes
+
+    @property
+    def surveys(self) -> dict[str, Survey]:
+        return {role: found for role in ROLES if (found := getattr(self, role))}
+
+    @property
+    def bands(self) -> Sequence[int] | None:
+        """What a model stores for prediction."""
+        samples = (self.target or self.val or self.source).split.samples
+        return next((sample.reading.bands for sample in samples if sample.reading.bands), None)
+
+    @property
+    def notices(self) -> list[str]:
+        return notices(self.surveys, self.ranges)
 
     def splits(self, config: Config) -> dict[str, Split]:
         """Those that a run with `config` uses, by role."""
@@ -40,28 +64,49 @@ def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False
     if split is None:
         return None
     found = survey(split, decode_images=decode_images)
-    if split.labelled and not found.problems and not found.counts.any():
+    if not catalogue.range:
+        separate_sets(found)
+    if not split.labelled:
+        return found
+    found.problems += disagreements(found)
+    present = [split.classes.names[row] for row in np.flatnonzero(found.counts.any(0))]
+    if not found.problems and len(present) < (2 if role == "source" else 1):
+        state = f"{present[0]} or ignored, and training needs two classes" if present else "ignored"
         found.problems.append(
-            f"Every pixel of every {role} label, such as {split.samples[0].label}, is ignored. "
-            "Check that these are the label files, and that their values are those of the classes."
+            f"Every pixel of every {'target' if role == 'labelled' else role} label, such as {split.samples[0].label}, "
+            f"is {state}. Check that these are the label files, and that their values are those of the classes."
         )
     return found
 
 
+def survey_roles(catalogue: Catalogue, *, decode_images: bool = False) -> dict[str, Survey]:
+    found = {role: survey_role(catalogue, role, decode_images=decode_images) for role in ROLES}
+    if (target := found["target"]) and (labelled := found["labelled"]):  # an image has one range, labelled or not
+        readings = {sample.image: sample.reading for sample in target.split.samples}
+        for sample in labelled.split.samples:
+            sample.reading.range = readings.get(sample.image, sample.reading).range
+    return {role: each for role, each in found.items() if each}
+
+
+def ranges_of(catalogue: Catalogue, surveys: Mapping[str, Survey]) -> dict[str, Range | None]:
+    return choose_ranges(surveys, catalogue.range, catalogue.config.source_range, catalogue.config.target_range)
+
+
 def load_data(catalogue: Catalogue, needs_target: bool) -> Data:
-    source, val = survey_role(catalogue, "source"), survey_role(catalogue, "val")
-    target = survey_role(catalogue, "target")
-    if not needs_target and target and target.problems:
-        target = None
+    surveys = survey_roles(catalogue)
+    if not needs_target and "labelled" not in surveys and "target" in surveys and surveys["target"].problems:
+        del surveys["target"]
+    source, target, labelled, val = map(surveys.get, ROLES)
     if source is None or (needs_target and target is None):
         role, where = "target" if source else "source", catalogue.config.file
         raise UserError(
             f"{where} has no `{role}` entry." if where else f"No {role} data is named. Pass --data FILE.yaml."
         )
-    refuse_problems([source, target, val])
+    refuse_problems(surveys.values())
     if val and val.split.classes != source.split.classes:
         raise UserError(f"{source.split.name} and {val.split.name} have different classes. Change data.val.")
-    return Data(source, target, val, catalogue.distance_classes(source.split), catalogue.range)
+    objects, flip = catalogue.distance_classes(source.split), catalogue.file.flip if catalogue.file else True
+    return Data(source, target, labelled, val, objects, catalogue.range, ranges_of(catalogue, surveys), flip)
 
 
 def refuse_problems(surveys: Iterable[Survey | None]) -> None:
@@ -72,15 +117,33 @@ def refuse_problems(surveys: Iterable[Survey | None]) -> None:
         raise UserError("\n  ".join(["The data cannot be used:", *problems[:PROBLEMS_SHOWN], *more]))
 
 
+def notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -> list[str]:
+    """What a user should know about data that can be used all the same."""
+    said = [remark for role, found in surveys.items() for remark in remarks(role, found)]
+    if (labelled := surveys.get("labelled")) and labelled.split.samples:
+        count, total = len({sample.image for sample in labelled.split.samples}), len(surveys["target"].split.samples)
+        said.append(f"{count:,} of the {total:,} target images have labels, and are trained on with them.")
+    for role, name in (("source", "source"), ("labelled", "labelled target")):
+        val, trained = surveys.get("val"), surveys.get(role)
+        if val and trained and not val.problems + trained.problems and (shared := shared_images(val, trained)):
+            said.append(
+                f"{len(shared):,} of the {len(val.split.samples):,} validation images are among the {name} images "
+                f"({listing(shared, 3)}). They are trained on with their labels, so the scores will be too high."
+            )
+    return list(dict.fromkeys([*said, *range_notices(surveys, ranges)]))
+
+
 def remarks(role: str, found: Survey) -> list[str]:
-    """What a user should know about a split that can be used all the same."""
-    split, said = found.split, []
+    """The notices about one split."""
+    split, said = found.split, list(found.split.notices)
     if split.official_size and 0 < len(split.samples) < split.official_size:
         said.append(f"{split.name} has {len(split.samples):,} of its {split.official_size:,} images.")
-    if split.labelled:
-        counts = found.counts
+    if stacks := [split.samples[i].image for i in np.flatnonzero(found.more_pages)]:
+        said.append(f"Only the first page of {listing(stacks, 3)} is read. If the pages are bands, set `bands`.")
+    if split.labelled and not found.problems:
+        counts, role = found.counts, "target" if role == "labelled" else role
         if absent := [split.classes.names[row] for row in np.flatnonzero(counts.sum(0) == 0)]:
             said.append(f"These classes never occur in the {role} labels: {listing(absent, 20)}.")
-        if not found.problems and (blank := [split.samples[i].label for i in np.flatnonzero(counts.sum(1) == 0)]):
+        if blank := [split.samples[i].label for i in np.flatnonzero(counts.sum(1) == 0)]:
             said.append(f"Every pixel is ignored in {listing(blank, 3)}.")
     return said

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 from filelock import FileLock
 from PIL import Image, ImageDraw
@@ -123,9 +122,15 @@ class _Scene:
 
 def _weathered(image: Pixels, rng: np.random.Generator) -> Pixels:
     """Faded colours, patchy warm haze, soft focus and grain."""
+    import torch
+    from torch.nn.functional import interpolate
+    from torchvision.transforms.functional import gaussian_blur
+
     rgb = image.astype(np.float32)
     rgb += 0.35 * (rgb.mean(2, keepdims=True) - rgb)
-    haze = cv2.resize(rng.uniform(0.15, 0.45, (3, 5)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)[:, :, None]
+    coarse = torch.from_numpy(rng.uniform(0.15, 0.45, (1, 1, 3, 5)))
+    haze = interpolate(coarse, (HEIGHT, WIDTH), mode="bicubic").numpy()[0, 0, :, :, None]
     hazy = (1 - haze) * rgb + haze * (rng.uniform(-15, 15, 3) + np.array([150, 130, 105]))
-    grainy = cv2.GaussianBlur(hazy, (0, 0), 0.7) + rng.normal(0, 5, hazy.shape)
+    soft = gaussian_blur(torch.from_numpy(hazy).permute(2, 0, 1), [7, 7], [0.7, 0.7]).permute(1, 2, 0).numpy()
+    grainy = soft + rng.normal(0, 5, hazy.shape)
     return np.asarray(grainy.clip(0, 255), np.uint8)

@@ -1,16 +1,38 @@
 """A list of images, with their labels if they have any."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from copt_uda.classes import ClassSet
+import numpy as np
+
+from copt_uda.classes import IGNORE, ClassSet
+from copt_uda.data_file import Drawn
 from copt_uda.errors import UserError
-from copt_uda.io.images import Pixels, exif_turn, open_image, upright, upright_size
+from copt_uda.io.images import Picture, Pixels, Range, read_header, read_picture, read_raster
+from copt_uda.io.raster import Header, upright
 
-from .labels import Coding
+from .labels import Coding, Mask
+
+
+class Drawing(Protocol):
+    """One image's shapes in an annotation file."""
+
+    def draw(self, coding: Coding, image: Header, /) -> Mask: ...
+
+
+@dataclass(eq=False)
+class Reading:
+    """How the images of one set are read."""
+
+    folder: str = ""
+    bands: Sequence[int] | None = None
+    range: Range | None = None
+    """Replaces the role's."""
+    masks_drawn: Drawn | None = None
 
 
 class Sample(NamedTuple):
@@ -20,6 +42,8 @@ class Sample(NamedTuple):
     label: str | None = None
     coding: Coding | None = None
     condition: str = ""
+    reading: Reading = Reading()
+    drawing: Drawing | None = None
 
 
 @dataclass
@@ -32,8 +56,7 @@ class Split:
     official_size: int | None = None
     exact_labels: bool = False
     """Whether a label must have its image's size. The benchmarks have a few that do not."""
-    masks_drawn: Literal["upright", "stored"] | None = None
-    """On which form of a photo with an EXIF turn its mask was drawn, if the user has said."""
+    notices: list[str] = field(default_factory=list)
 
     @property
     def labelled(self) -> bool:
@@ -43,6 +66,14 @@ class Split:
     def codings(self) -> list[Coding]:
         """Each that the samples use, once."""
         return list({id(sample.coding): sample.coding for sample in self.samples if sample.coding}.values())
+
+    @cached_property
+    def sets(self) -> dict[Reading, list[int]]:
+        """The positions of each set's samples."""
+        positions: dict[Reading, list[int]] = {}
+        for i, sample in enumerate(self.samples):
+            positions.setdefault(sample.reading, []).append(i)
+        return positions
 
     @cached_property
     def file_sizes(self) -> dict[str, int]:
@@ -60,25 +91,40 @@ class Split:
             "fingerprint": hashlib.sha256(repr(files).encode()).hexdigest()[:16],
         }
 
-    def read_label(self, sample: Sample) -> Pixels:
-        """Class rows, lined up with the upright image."""
-        assert sample.label is not None and sample.coding is not None
-        rows = sample.coding.read(sample.label)
-        return upright(rows, self._turn_of_label(sample.image, sample.label)) if self.exact_labels else rows
+    def read_picture(self, sample: Sample, deep_range: Range | None) -> Picture:
+        return read_picture(Path(sample.image), sample.reading.range or deep_range, sample.reading.bands)
 
-    def _turn_of_label(self, image_path: str, label_path: str) -> int:
-        with open_image(Path(image_path)) as image:
-            turn, shown = exif_turn(image), upright_size(image)
-        if turn == 1:
-            return 1
-        with open_image(Path(label_path)) as label:
-            if exif_turn(label) != 1:  # the mask has a turn of its own, which reading it has applied
-                return 1
-            if turn >= 5 and shown[0] != shown[1]:  # a quarter turn shows in the mask's shape
-                return 1 if label.size == shown else turn
-        if self.masks_drawn is None:
+    def read_label(self, sample: Sample) -> Pixels:
+        """Class rows, lined up with the upright image. Its no-data pixels are IGNORE."""
+        return self.read_mask(sample).rows
+
+    def read_mask(self, sample: Sample) -> Mask:
+        assert sample.label is not None and sample.coding is not None
+        if not self.exact_labels:
+            return sample.coding.read(sample.label)
+        image = read_header(Path(sample.image), sample.reading.bands)
+        if sample.drawing:
+            mask = sample.drawing.draw(sample.coding, image)
+        else:
+            mask = sample.coding.read(sample.label)
+            if image.turn != 1 and read_header(Path(sample.label)).turn == 1:  # else reading it has turned it
+                mask = mask._replace(rows=lined_up(mask.rows, image, sample.image, sample.reading.masks_drawn))
+        if mask.rows.shape != image.size[::-1]:
             raise UserError(
-                f"{image_path} has an EXIF rotation, and its mask fits both with and without it. Add to the data "
-                "file `masks_drawn: upright` (on the photo as viewers show it) or `masks_drawn: stored`."
+                f"{sample.label} is {mask.rows.shape[1]}×{mask.rows.shape[0]}, but its image {sample.image} is "
+                f"{image.size[0]}×{image.size[1]}. Export both at one size."
             )
-        return turn if self.masks_drawn == "stored" else 1
+        valid = read_raster(Path(sample.image), sample.reading.bands).valid if image.may_lack_data else None
+        return mask if valid is None else mask._replace(rows=np.where(valid, mask.rows, np.uint8(IGNORE)))
+
+
+def lined_up(rows: Pixels, image: Header, path: str, drawn: Drawn | None) -> Pixels:
+    """Labels that were drawn on either form of a photo with an EXIF turn, for its upright form."""
+    if image.turn >= 5 and image.size[0] != image.size[1]:  # a quarter turn shows in the mask's shape
+        drawn = "upright" if rows.shape == image.size[::-1] else "stored"
+    if drawn is None and image.turn != 1:
+        raise UserError(
+            f"{path} has an EXIF rotation, and its mask fits both with and without it. Add to the data "
+            "file `masks_drawn: upright` (on the photo as viewers show it) or `masks_drawn: stored`."
+        )
+    return upright(rows, image.turn) if drawn == "stored" else rows

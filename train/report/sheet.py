@@ -3,20 +3,25 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from copt_uda.errors import UserError
 from copt_uda.inference.masks import colourise
-from copt_uda.inference.preprocessing import fitted_size, resize_image
-from copt_uda.io.images import Pixels, Range, read_image
+from copt_uda.io.images import Pixels, Range
 
-from ..data.crops import resize_nearest
 from ..data.survey import Survey
 from .plots import MOST_NAMES, hex_colours, new_figure, save_png, short
 
 SHEET_COLUMNS = 5
 
 
-def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path) -> None:
+def _small(pixels: Pixels, method: Image.Resampling) -> Pixels:
+    image = Image.fromarray(pixels)
+    size = [max(round(side * 320 / max(image.size)), 1) for side in image.size]
+    return np.asarray(image.resize((size[0], size[1]), method))
+
+
+def draw_sheet(surveys: dict[str, Survey], ranges: dict[str, Range | None], path: Path) -> None:
     """A few images from each split, with their labels below them, beside the source's class shares."""
     rows: dict[str, list[tuple[Pixels, str]]] = {}
     for role, found in surveys.items():
@@ -26,14 +31,12 @@ def draw_sheet(surveys: dict[str, Survey], deep_range: Range | None, path: Path)
         )
         for sample in [split.samples[i] for i in np.unique(spread)] if split.samples else []:
             try:
-                image = read_image(Path(sample.image), deep_range or found.deep_range())
-                size = fitted_size(image.shape[1::-1], (320, 320))
-                pictures = {role: (resize_image(image, size), short([sample.name])[0])}
+                image = split.read_picture(sample, ranges["target" if role == "labelled" else role]).pixels
+                title = "labelled target" if role == "labelled" else role
+                pictures = {title: (_small(image, Image.Resampling.BILINEAR), short([sample.name])[0])}
                 if sample.label:
-                    pictures[f"{role} labels"] = (
-                        colourise(resize_nearest(split.read_label(sample), size), split.classes),
-                        "",
-                    )
+                    labels = _small(split.read_label(sample), Image.Resampling.NEAREST)
+                    pictures[f"{title.split()[-1]} labels"] = colourise(labels, split.classes), ""
             except UserError:  # it is among the problems already
                 continue
             for title, captioned in pictures.items():

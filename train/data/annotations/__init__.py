@@ -1,0 +1,1 @@
+"""Labels as annotation tools export them: COCO JSON, LabelMe JSON and YOLO text."""
