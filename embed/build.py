@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from copt_uda.cli import notice
 from copt_uda.embeddings import Embeddings
-from copt_uda.errors import listing
+from copt_uda.errors import UserError, listing
 from copt_uda.text.attributes import Answer
 
 from .averaging import class_means
@@ -42,7 +41,7 @@ def build_embeddings(
     vectors, domain_means = class_means(encoder, template, names, attributes, batch_size)
     _, kinds, counts = vectors.unique(dim=0, return_inverse=True, return_counts=True)
     if twins := [name for name, count in zip(names, counts[kinds], strict=True) if count > 1]:
-        notice(f"{encoder.model} cannot tell {listing(twins)} apart. Rename them, or try another --model.")
+        raise UserError(f"{encoder.model} cannot tell {listing(twins)} apart. Rename them, or try another --model.")
     return Embeddings(
         embeddings=vectors,
         classes=tuple(names),

@@ -10,6 +10,7 @@ import typer
 from copt_uda.cli import new_app, notice, run
 from copt_uda.errors import UserError
 from copt_uda.text.attributes import latest_table, read_table
+from copt_uda.text.phrases import escaped
 from copt_uda.text.versions import ARTIFACTS, check_new
 
 from .prompts import DEFAULT_TEMPLATE, Template
@@ -109,7 +110,7 @@ def show(
     from .summary import summary_lines
 
     artifact = load_embeddings(path)
-    typer.echo("\n".join([str(path), *summary_lines(artifact)]))
+    typer.echo("\n".join(map(escaped, [str(path), *summary_lines(artifact)])))
     if plot:
         from .heat_map import save_heat_map
 

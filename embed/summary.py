@@ -23,7 +23,8 @@ def summary_lines(artifact: Embeddings) -> Iterator[str]:
     for domain, attributes in artifact.attributes.items():
         yield f"  {domain}: {len(attributes)} (source: {artifact.sources.get(domain, 'unknown')})"
     yield f"Content hash: {artifact.content_hash}"
-    yield "\nNearest classes, by correlation:"
+    yield ""
+    yield "Nearest classes, by correlation:"
     values, rows = correlation(artifact).fill_diagonal_(-2).topk(min(NEIGHBOURS, count - 1))
     column = min(30, max(map(len, artifact.classes)))
     for name, near, scores in zip(artifact.classes, rows.tolist(), values.tolist(), strict=True):

@@ -12,7 +12,7 @@ from copt_uda.io.files import check_format_version, write_text
 from copt_uda.text.domains import domain_key
 from copt_uda.text.versions import TABLES, Versions
 
-from .server import Server
+from .chat import Chat
 
 FORMAT_VERSION = 1
 FOLDER = TABLES.folder / "answers"
@@ -30,11 +30,13 @@ class Record(BaseModel):
 
 
 class AnswerCache:
-    """The replies for one domain, model and server."""
+    """The replies for one domain, model and server, and any temperature and seed."""
 
-    def __init__(self, domain: str, model: str, server: Server) -> None:
+    def __init__(self, domain: str, chat: Chat) -> None:
         key = domain_key(domain)
-        digest = hashlib.sha256(json.dumps([key, model, server.identity]).encode()).hexdigest()
+        sampling = [chat.settings.temperature, chat.settings.seed]
+        asked = [key, chat.model, chat.server.identity, *([] if sampling == [None, None] else sampling)]
+        digest = hashlib.sha256(json.dumps(asked).encode()).hexdigest()
         self._versions = Versions(FOLDER / f"{re.sub('[^a-z0-9]', '', key)[:30]}_{digest[:16]}", ".json")
 
     def usable(self) -> Record | None:

@@ -16,13 +16,11 @@ from copt_uda.errors import UserError
 from copt_uda.text.attribute_csv import write_csv
 from copt_uda.text.attributes import MAX_DOMAIN_LENGTH, MAX_DOMAINS, latest_table, read_table, write_table
 from copt_uda.text.domains import domain_key
-from copt_uda.text.phrases import checked_phrase
+from copt_uda.text.phrases import checked_phrase, escaped
 from copt_uda.text.versions import TABLES, check_new
 
 from .paper import paper_answers, spelling
-from .server import Server, server_is_set
-
-DEFAULT_MODEL = "gpt-6-luna"
+from .server import DEFAULT_MODEL, Server, server_is_set
 
 app = new_app()
 Table = Annotated[
@@ -84,7 +82,9 @@ def generate(
     out: Annotated[Path | None, typer.Option(help="A new file. Default: data/attributes/vN.parquet.")] = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Ask again where an answer is saved.")] = False,
     timeout: Annotated[float, typer.Option(min=0.01, max=3600, help="Seconds to wait for each try.")] = 120,
-    temperature: Annotated[float | None, typer.Option(min=0, max=2, help="Sent only if given.")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(min=0, max=2, help="Turns reasoning off where the model demands it.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="Sent only if given.")] = None,
     max_tokens: Annotated[int | None, typer.Option(min=1, help="Sent only if given.")] = None,
 ) -> None:
@@ -99,7 +99,7 @@ def generate(
         from .chat import Chat, Settings
         from .llm import llm_answers
 
-        model = checked_phrase(model or DEFAULT_MODEL, "--model", 500)
+        model = checked_phrase(model, "--model", 500) if model else None
         chat = Chat(server, Settings(model, timeout, temperature, seed, max_tokens))
         answers = llm_answers(names, chat, refresh=refresh)
     else:
@@ -109,7 +109,7 @@ def generate(
         if any(value is not None for value in (model, base_url, api_key_env, temperature, seed, max_tokens)):
             notice("No LLM was asked, so the options for one were not used.")
     for answer in answers:
-        typer.echo(f"{answer.domain}: {len(answer.attributes)} attributes")
+        typer.echo(f"{escaped(answer.domain)}: {len(answer.attributes)} attributes")
     if out:
         write_table(answers, out)
         path, new = out, True
@@ -125,7 +125,7 @@ def show(file: Table = None) -> None:
     answers = read_table(path)
     typer.echo(path)
     for answer in answers:
-        typer.echo(f"\n{answer.domain} (source: {answer.source})  {answer.question}".rstrip())
+        typer.echo("\n" + escaped(f"{answer.domain} (source: {answer.source})  {answer.question}").rstrip())
         for rank, attribute in enumerate(answer.attributes, 1):
             typer.echo(f"{rank:4}  {attribute}")
 

@@ -8,9 +8,10 @@ from copt_uda.cli import notice
 from copt_uda.errors import UserError, listing
 from copt_uda.text.attributes import Answer
 from copt_uda.text.domains import canonical_domain
+from copt_uda.text.phrases import escaped
 
 from .answer_cache import FOLDER, AnswerCache, Record
-from .chat import Chat
+from .chat import Chat, Reply
 from .paper import question
 from .replies import find_attributes
 from .server import HIDDEN
@@ -19,11 +20,13 @@ CONCURRENT_REQUESTS = 8
 
 
 def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[Answer]:
-    model, server = chat.settings.model, chat.server
-    saved = {} if refresh else {domain: AnswerCache(domain, model, server).usable() for domain in domains}
+    server = chat.server
+    model = chat.model if chat.settings.model or server.is_openai else "the model"
+    saved = {} if refresh else {domain: AnswerCache(domain, chat).usable() for domain in domains}
     records = {domain: record for domain, record in saved.items() if record}
     if records:
-        notice(f"Using the saved answers of {model} for {listing(records)}; --refresh asks again.")
+        authors = escaped(listing(sorted({record.model for record in records.values()})))
+        notice(f"Using the saved answers of {authors} for {listing(records)}; --refresh asks again.")
     if unanswered := [domain for domain in domains if domain not in records]:
         FOLDER.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=FOLDER).close()  # pay for nothing that cannot be saved
@@ -39,6 +42,8 @@ def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[An
                     records[domain] = result.get()
                 except (UserError, OSError) as error:
                     failures.append(f"  {domain}: {error}")
+        if chat.reasoning_turned_off:
+            notice(f"{chat.model} takes --temperature only with its reasoning off, so it answered without reasoning.")
         if failures:
             kept = f"The answers for {listing(records)} are saved, and a rerun asks only for the rest."
             opening = f"No table was written, as asking {model} failed for:"
@@ -48,8 +53,17 @@ def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[An
 
 
 def _ask(domain: str, chat: Chat) -> Record:
-    """Ask about one domain, and save the reply as soon as it comes."""
-    reply = chat.ask(question(domain))
+    """Ask about one domain, and once more if the reply is of no use."""
+    for reply in chat.replies(question(domain)):
+        try:
+            return _saved_answer(domain, reply, chat)
+        except UserError as error:
+            failure = error
+    raise failure
+
+
+def _saved_answer(domain: str, reply: Reply, chat: Chat) -> Record:
+    """Save a reply as soon as it comes, even one that gives no attributes and so raises."""
     problem, attributes = reply.problem, []
     if not problem:
         try:
@@ -58,13 +72,13 @@ def _ask(domain: str, chat: Chat) -> Record:
             problem = str(error)
     record = Record(
         domain=canonical_domain(domain),
-        model=chat.settings.model,
+        model=reply.model,
         server=chat.server.name,
         question=question(domain),
         reply=reply.text if attributes else chat.server.redact(reply.text, short_too=True),
         attributes=tuple(attributes),
     )
-    path = AnswerCache(domain, record.model, chat.server).add(record) if reply.text else None
+    path = AnswerCache(domain, chat).add(record) if reply.text.strip() else None
     if not attributes:
         problem = problem or (
             f"no usable list of short phrases in the reply {chat.server.quoted(reply.text)}. "

@@ -12,6 +12,7 @@ from copt_uda.errors import UserError
 from copt_uda.text.phrases import CONTROL
 
 OPENAI_URL = "https://api.openai.com/v1"
+DEFAULT_MODEL = "gpt-6-luna"
 OPENAI_KEY = "OPENAI_API_KEY"
 HIDDEN = "[hidden]"
 _OPENAI_HOST = re.compile(r"(?:[a-z]{2}\.)?api\.openai\.com\.?")

@@ -140,3 +140,11 @@ def test_show_ranks_neighbours_and_draws_names_as_typed():
     for labels in (axes.get_xticklabels(), axes.get_yticklabels()):
         assert tuple(label.get_text() for label in labels) == names
     assert axes.images[0].get_array()[2, :2].tolist() == pytest.approx([0.5, -0.5])
+
+
+def test_classes_that_the_encoder_cannot_tell_apart_are_refused():
+    Path("names.txt").write_text("rose\nrosé\nroad", encoding="utf-8")  # this tokenizer drops accents
+    assert "cannot tell rose, rosé apart" in refused(
+        "copt-embed --encoder sentence --classes names.txt --template <class>"
+    )
+    assert not Path("artifacts").exists()

@@ -68,6 +68,59 @@ def test_a_server_that_rejects_the_schema_is_asked_without_it(llm, rejection):
     assert list(pd.read_parquet(tables()[0])["attribute"]) == ["haze", "blue tint"]
 
 
+ANSWER = '{"attributes": ["from the reasoning", "tint"]}'
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"content": "", "reasoning": ANSWER},
+        {"content": None, "reasoning_content": ANSWER},
+        {"content": "!!!!!!!!"},
+        {"content": '{"attributes": ["...", "..."]}'},
+        {"content": '{"attributes":' + "\n\t " * 500, "finish_reason": "length"},
+    ],
+)
+def test_a_reply_that_the_schema_spoils_is_asked_for_once_without_it(llm, reply):
+    llm.respond = lambda _, request: llm.says(**reply) if "response_format" in request else llm.says("- haze\n- tint")
+    ok(f"{GENERATE} underwater")
+    ok(f"{GENERATE} underwater")
+    assert ["response_format" in request for request in llm.requests] == [True, False]
+    assert list(pd.read_parquet(tables()[0])["attribute"]) == ["haze", "tint"]
+
+
+def test_a_whole_answer_that_is_always_filed_under_reasoning_is_used(llm):
+    llm.respond = lambda *_: llm.says("", reasoning_content=ANSWER)
+    ok(f"{GENERATE} underwater")
+    assert list(pd.read_parquet(tables()[0])["attribute"]) == ["from the reasoning", "tint"]
+
+
+@pytest.mark.parametrize("can_stop_reasoning", [True, False])
+def test_a_temperature_turns_reasoning_off_where_the_model_demands_it(llm, can_stop_reasoning):
+    def respond(domain, request):
+        if request.get("reasoning_effort") != "none":
+            return error(400, "Only the default (1) is supported", param="temperature", code="unsupported_value")
+        return llm.answer(domain, request) if can_stop_reasoning else error(400, "No", param="reasoning_effort")
+
+    llm.respond = respond
+    result = call(f"{GENERATE} thermal --temperature 0.2")
+    assert [request["temperature"] for request in llm.requests] == [0.2, 0.2]
+    assert len(tables()) == can_stop_reasoning
+    assert ("answered without reasoning" if can_stop_reasoning else "leave out --temperature") in result.err
+
+
+def test_without_a_model_name_the_table_credits_the_model_that_answered(llm):
+    llm.respond = lambda *asked: (200, {**llm.answer(*asked)[1], "model": "small.gguf"})
+    assert "gpt" not in ok(f"{GENERATE} thermal").text
+    assert set(pd.read_parquet(tables()[0])["source"]) == {"small.gguf"}
+
+
+def test_another_temperature_or_seed_gets_its_own_answer(llm):
+    for options in ["", "--seed 1", "--seed 2", "--temperature 0", "--seed 1 --max-tokens 500", ""]:
+        ok(f"{GENERATE} thermal {options}")
+    assert len(llm.requests) == 4
+
+
 def test_content_in_parts_is_read_without_its_reasoning(llm):
     parts = [{"type": "thinking", "thinking": ["- a\n- b"]}, {"type": "text", "text": "- haze\n- tint"}]
     llm.respond = lambda *_: llm.says(parts)
@@ -90,17 +143,20 @@ FAILURES = {
     "400": (lambda m: error(400, "No such temperature", param="temperature"), "No such temperature", 1),
     "400 with detail": (lambda m: (400, {"detail": "Server is pinned to x"}), "Server is pinned to x", 2),
     "401": (lambda m: error(401, f"Incorrect key {m.key}, sk-test***d863"), "Check OPENAI_API_KEY", 1),
-    "null content": (lambda m: m.says(None), "reply is empty", 1),
-    "refusal": (lambda m: m.says(None, refusal="Not allowed"), 'refused: "Not allowed"', 1),
-    "length": (lambda m: m.says("- haze\n- tint\n- gl", "length"), "cut off", 1),
-    "content filter": (lambda m: m.says("- haze\n- tint", "content_filter"), "content filter", 1),
-    "prose": (lambda m: m.says(f"It is hazy, says {m.key}."), "no usable list", 1),
-    "refusal in prose": (lambda m: m.says("I'm sorry, I can't help with that."), "can't help with that", 1),
-    "html": (lambda m: (200, f"<html>{m.key}</html>"), "HTML page", 1),
-    "error object": (lambda m: error(200, f"Overloaded {m.key}"), "Overloaded", 1),
-    "long response": (lambda m: m.says("x" * 1_000_000), "1,000,000 bytes", 1),
-    "long reply": (lambda m: m.says("- haze\n" * 10_000), "50,000 characters", 1),
-    "long list": (lambda m: m.says("".join(f"- tint {n}\n" for n in range(201))), "200 attributes", 1),
+    "null content": (lambda m: m.says(None), "reply is empty", 2),
+    "refusal": (lambda m: m.says(None, refusal="Not allowed"), 'refused: "Not allowed"', 2),
+    "length": (lambda m: m.says("- haze\n- tint\n- gl", "length"), "cut off", 2),
+    "content filter": (lambda m: m.says("- haze\n- tint", "content_filter"), "content filter", 2),
+    "prose": (lambda m: m.says(f"It is hazy, says {m.key}."), "no usable list", 2),
+    "refusal in prose": (lambda m: m.says("I'm sorry, I can't help with that."), "can't help with that", 2),
+    "html": (lambda m: (200, f"<html>{m.key}</html>"), "HTML page", 2),
+    "error object": (lambda m: error(200, f"Overloaded {m.key}"), "Overloaded", 2),
+    "long response": (lambda m: m.says("x" * 1_000_000), "1,000,000 bytes", 2),
+    "long reply": (lambda m: m.says("- haze\n" * 10_000), "50,000 characters", 2),
+    "long list": (lambda m: m.says("".join(f"- tint {n}\n" for n in range(201))), "200 attributes", 2),
+    "endless whitespace": (lambda m: m.says(" \n" * 500, "length"), "empty. Check the server's chat template", 2),
+    "only reasoning": (lambda m: m.says("", reasoning="- draft\n- more"), "Turn reasoning off in the server", 2),
+    "endless reasoning": (lambda m: m.says("", "length", reasoning="Hm"), "Raise the server's context", 2),
 }
 
 
