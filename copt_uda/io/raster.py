@@ -24,6 +24,7 @@ class Header(NamedTuple):
     """Whether the samples are anything but bytes, and so need a range."""
     may_lack_data: bool = False
     more_pages: bool = False
+    geo: bool = False
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def read_header(path: Path, bands: Sequence[int] | None) -> Header:
         masked = bool(_geo(page) and (_alpha_band(page) is not None or _mask_page(page)))
         gaps = masked or page.dtype.kind in "if" or _NO_DATA_TAG in page.tags
         size = turned_size((page.imagewidth, page.imagelength), turn)
-        return Header(size, turn, deep, gaps, not bands and len(_pages_like(page, 2)) > 1)
+        return Header(size, turn, deep, gaps, not bands and len(_pages_like(page, 2)) > 1, bool(_geo(page)))
 
 
 def read_raster(path: Path, bands: Sequence[int] | None) -> Raster:

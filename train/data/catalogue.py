@@ -13,7 +13,8 @@ from copt_uda.io.images import Range
 from ..config.schema import DataConfig
 from .data_sets import data_set, named_split
 from .labels import coding_of
-from .own import OneSet, located
+from .own import paired_split
+from .selection import located
 from .split import Sample, Split
 from .unread import moved_to, nothing_in
 
@@ -68,7 +69,7 @@ class Catalogue:
         samples: dict[str, Sample] = {}
         for number, (folders, part) in enumerate(parts, 1):
             for sample in part.samples:
-                name = f"{Path(folders.images.replace(chr(92), '/')).as_posix()}/{sample.name}"
+                name = f"{located(Path(), folders.images).as_posix()}/{sample.name}"
                 name += f" ({number})" if name in samples and role != "target" else ""  # labelled a second time
                 samples.setdefault(name, sample._replace(name=name))
         return replace(
@@ -93,14 +94,11 @@ def _read(path: Path) -> DataFile:
 def _list(file: DataFile, path: Path, role: Role, folders: Folders) -> Split:
     base, folder = path.parent, located(path.parent, folders.images)
     name = f"{path.name} {'target labels' if role == 'labelled' else role}"
-    split = Split(name, folder, file.class_set(), exact_labels=True)
     coding = None if role == "target" else coding_of(file, folders, path)
     folders = folders.model_copy(update={"masks_drawn": folders.masks_drawn or file.masks_drawn})
     labels = [located(base, other.labels) for other in [*file.source, *file.target, *file.val] if other.labels]
-    try:
-        OneSet(split, base, folders, role in ("target", "labelled"), labels).fill(coding)
-    except UserError as error:
-        split.problems.append(str(error))
+    partly = role in ("target", "labelled")
+    split = paired_split(name, base, folders, file.class_set(), coding, partly=partly, label_folders=labels)
     if not split.samples and not split.problems and role != "labelled":
         moved = None if folder.exists() else moved_to(folder, [base, Path()])
         fix = f"Check the path in {path}, which is relative to that file." if not folder.exists() else ""

@@ -3,13 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 from copt_uda.io.folders import file_name, without_suffix
 
 _WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+MASK_WORDS = r"masks?|labels?|annot\w*|anns?|gt|seg|segmentation\w*|manual|lab"
+_KIND_FOLDER = re.compile(rf"(?<![^/])(?:images?|imgs?|photos?|rgb|{MASK_WORDS})/")
 _EXAMPLES = 12
 _LONGEST_AFFIX = 12
 
@@ -55,15 +58,23 @@ class Pairing(NamedTuple):
 def pair_stems(images: Sequence[str], labels: Sequence[str]) -> Pairing:
     """Equal stems; or those that are equal but for constant affixes, if more pair that way."""
     best = Pairing(_match(images, labels, Affixes(), Affixes()))
-    if len(best.labels) == min(len(images), len(labels)):
+    if not images or len(best.labels) == min(len(images), len(labels)):
         return best
     for image_rule, label_rule in _rules(images, labels):
         found = Pairing(_match(images, labels, image_rule, label_rule), image_rule, label_rule)
+        if len(found.labels) == 1 and _is_chance(image_rule, label_rule):
+            continue
         if _merit(found) > _merit(best) and (best.by_affix or len(found.labels) > len(best.labels)):
             best = found
         elif best.by_affix and _merit(found) == _merit(best) and found.labels != best.labels:
             best = best._replace(rival=label_rule)
     return best
+
+
+def _is_chance(image_rule: Affixes, label_rule: Affixes) -> bool:
+    """One pair cannot show that numbers are constant: `frame_1` and `frame_2_mask` are two frames."""
+    in_image, in_prefix, in_suffix = (re.search(r"\d", text) for text in ("".join(image_rule), *label_rule))
+    return bool(any(image_rule) and (in_prefix or (in_image and in_suffix)))
 
 
 def _merit(pairing: Pairing) -> tuple[int, int]:
@@ -76,13 +87,20 @@ def _match(images: Iterable[str], labels: Iterable[str], image_rule: Affixes, la
         {core: stem for stem in stems if (core := rule.core(stem))}
         for stems, rule in ((images, image_rule), (labels, label_rule))
     )
-    # Where the two trees are laid out differently, a stem that is unique in each is enough.
-    uses = Counter(map(file_name, image_of)), Counter(map(file_name, label_of))
-    elsewhere = {
-        name: stem for core, stem in label_of.items() if uses[0][name := file_name(core)] == uses[1][name] == 1
-    }
-    found = {stem: label_of.get(core) or elsewhere.get(file_name(core)) for core, stem in image_of.items()}
-    return {image: label for image, label in found.items() if label}
+    pairs = {stem: label_of[core] for core, stem in image_of.items() if core in label_of}
+    # Where the two trees are laid out differently, it is enough that a shorter path is unique in each.
+    for shorten in (file_name, partial(_KIND_FOLDER.sub, "")):
+        if len(pairs) < min(len(image_of), len(label_of)):
+            ours, theirs = unique_by(shorten, image_of), unique_by(shorten, label_of)
+            pairs = {image_of[core]: label_of[theirs[key]] for key, core in ours.items() if key in theirs} | pairs
+    return pairs
+
+
+def unique_by(key: Callable[[str], str], items: Iterable[str]) -> dict[str, str]:
+    """Each item by its key, less those that share one."""
+    keyed = [(key(item), item) for item in items]
+    uses = Counter(name for name, _ in keyed)
+    return {name: item for name, item in keyed if uses[name] == 1}
 
 
 def _rules(images: Sequence[str], labels: Sequence[str]) -> Iterator[tuple[Affixes, Affixes]]:

@@ -1,7 +1,6 @@
 """COCO JSON: one file for a whole set, with polygons and run-length masks."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -18,7 +17,7 @@ from copt_uda.io.folders import file_name
 from copt_uda.io.raster import Header, turned_size
 
 from ..labels import Coding, Mask
-from ..pairing import name_key
+from ..pairing import name_key, unique_by
 from ..split import lined_up
 from ..unread import other_json
 from .shapes import AGAIN, as_points, canvas, check_inside, filled, read_json
@@ -137,8 +136,8 @@ def _files_named(names: dict[str, str], files: Sequence[str]) -> dict[str, str]:
     """For each id, the one of `files` that its name means. Names are only compared, and never opened."""
     by_path = {name_key(file): file for file in files}
     paths = {number: name_key(name.replace("\\", "/")) for number, name in names.items()}
-    uses = Counter(map(file_name, by_path)), Counter(map(file_name, paths.values()))
-    by_name = {name: file for path, file in by_path.items() if uses[0][name := file_name(path)] == uses[1][name] == 1}
+    alone = unique_by(file_name, paths.values())
+    by_name = {name: by_path[path] for name, path in unique_by(file_name, by_path).items() if name in alone}
     found = {}
     for number, path in paths.items():
         ends = [path, *(path[slash.end() :] for slash in list(re.finditer("/", path))[-32:])]

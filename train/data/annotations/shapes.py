@@ -1,7 +1,6 @@
 """What the annotation formats share: reading their files, and checking and filling polygons."""
 
 import json
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,6 @@ OVERHANG = 0.1
 AGAIN = "Correct it, or export the labels again."
 
 Points = NDArray[np.floating[Any]]
-
-# pycocotools hands NumPy its arrays in an older way, which works.
-warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
 
 
 def check_length(path: Path) -> None:

@@ -14,9 +14,6 @@ from copt_uda.io.raster import Header
 from ..labels import Coding, Mask, Sign
 from .shapes import AGAIN, as_points, canvas, check_inside, check_length, filled
 
-OTHER_TEXT = re.compile(r"(classes|class_names|labels|notes|readme.*|licen[cs]e|train|val|test)\.\w+", re.IGNORECASE)
-"""Files that exports put beside the labels."""
-
 
 class YoloDrawing(NamedTuple):
     path: str | None

@@ -1,0 +1,211 @@
+"""COCO, LabelMe and YOLO labels."""
+
+import base64
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import ok
+from data_files import labels_of, load
+from PIL import Image
+from pycocotools import mask as run_lengths
+from samples import TINY, metrics, save, scene
+
+from copt_uda import UserError
+from copt_uda.train.data.annotations import shapes
+
+CLASSES = "classes: [ground, car, traffic light]\n"
+COCO, FOLDER = (f"{CLASSES}source: {{images: img, labels: {labels}}}" for labels in ("coco.json", "lab"))
+LARGE, SMALL = [8, 4, 40, 4, 40, 30, 8, 30], [16, 10, 24, 10, 24, 20, 16, 20]
+EXPECTED = np.zeros((48, 64), np.uint8)
+EXPECTED[4:30, 8:40], EXPECTED[10:20, 16:24] = 1, 2
+RING = np.asfortranarray(EXPECTED == 1, np.uint8)
+PACKED = {"size": [48, 64], "counts": run_lengths.encode(RING)["counts"].decode()}
+RUNS = np.diff(np.flatnonzero(np.r_[1, np.diff(RING.ravel("F")), 1])).tolist()
+
+
+@pytest.fixture(autouse=True)
+def _images():
+    for i, name in enumerate("ab"):
+        save(f"img/{name}.png", scene(i)[0])
+    Path("lab").mkdir()
+
+
+def coco(*annotations, image=None, encoding="utf-8"):
+    content = {
+        "images": [
+            {"id": 5, "file_name": "C:\\export\\A.png", "width": 64, "height": 48} | (image or {}),
+            {"id": 6, "file_name": "b.png", "width": 64, "height": 48},
+        ],
+        "categories": [{"id": 3, "name": "Car"}, {"id": 1, "name": "traffic_light"}, {"id": 9, "name": "dog"}],
+        "annotations": [{"id": 70 + i, "image_id": 5, "category_id": 3} | a for i, a in enumerate(annotations)],
+    }
+    Path("coco.json").write_text(json.dumps(content), encoding=encoding)
+
+
+LIGHT = {"category_id": 1, "segmentation": [SMALL]}
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        [{"segmentation": [LARGE, [1, 1, 5, 5]]}, LIGHT],
+        [LIGHT, {"segmentation": [LARGE], "iscrowd": 1}],
+        [LIGHT, {"segmentation": PACKED}],
+        [LIGHT, {"segmentation": {"size": [48, 64], "counts": RUNS}}],
+        [{"segmentation": [LARGE, SMALL]}, LIGHT | {"segmentation": SMALL}],
+    ],
+)
+def test_coco(annotations):
+    coco(*annotations, encoding="utf-8-sig")
+    save("img/unlisted.png", scene(3)[0])
+    assert np.array_equal(labels_of(load(COCO).source), [EXPECTED, 0 * EXPECTED])
+
+
+@pytest.mark.parametrize(("keys", "row"), [("ignore: dog", 255), ("ignore: rest", 255), ("classes: {Dog: ground}", 0)])
+def test_other_categories_are_ignored_or_renamed(keys, row):
+    coco({"segmentation": [LARGE]}, LIGHT | {"category_id": 9})
+    assert np.array_equal(labels_of(load(f"{COCO[:-1]}, {keys}}}").source)[0], np.where(EXPECTED == 2, row, EXPECTED))
+
+
+def test_a_run_takes_coco_labels_and_a_target_image_without_annotations_is_unlabelled():
+    coco({"segmentation": [LARGE]}, LIGHT)
+    data = load(COCO + "\ntarget: {images: img, labels: coco.json}\nval: {images: img, labels: coco.json}")
+    assert list(data.labelled.label_digests) == ["a.png"] and len(data.target.split.samples) == 2
+    ok(f"copt-train --data data.yaml --method source-only --steps 1 --out run {TINY}")
+    assert list(metrics("run")["iou"]) == ["ground", "car", "traffic light"]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "image", "message"),
+    [
+        ({"segmentation": [[0, 0, 640, 0, 640, 480]]}, {}, r"annotation 70 \(of a.png\) lies outside"),
+        ({"segmentation": [[65, 0, 66, 0, 66, 9]]}, {}, "annotation 70 .* lies outside"),
+        ({"segmentation": [LARGE[:-1]]}, {}, "annotation 70 .* at least 3 points"),
+        ({"segmentation": [["x"] * 6]}, {}, "annotation 70 .* at least 3 points"),
+        ({"segmentation": 7}, {}, "annotation 70 .* neither polygons"),
+        ({"segmentation": [], "bbox": [1, 1, 5, 5]}, {}, "annotation 70 has a box but no segmentation"),
+        ({"segmentation": PACKED | {"counts": PACKED["counts"][:-3]}}, {}, "annotation 70 .* do not add up"),
+        ({"segmentation": PACKED | {"counts": PACKED["counts"] + "99"}}, {}, "annotation 70 .* do not add up"),
+        ({"segmentation": PACKED | {"counts": RUNS[:-1]}}, {}, "annotation 70 .* do not add up"),
+        ({"segmentation": PACKED | {"size": [64, 48]}}, {}, "annotation 70 .* a mask of size"),
+        (LIGHT | {"category_id": 9}, {}, "annotation 70 has the unknown class 'dog'. Name it under"),
+        (LIGHT | {"category_id": 4}, {}, "annotation 70 has the category_id 4"),
+        (LIGHT | {"image_id": 4}, {}, "annotation 70 has the image_id 4"),
+        (LIGHT, {"width": 128}, "gives img/a.png the size 128×48, but it is 64×48"),
+        (LIGHT, {"id": 6}, "two of its images have the id 6"),
+        (LIGHT, {"file_name": "../outside.png"}, "lists ../outside.png, which img does not hold"),
+    ],
+)
+def test_a_wrong_coco_entry_is_named(annotation, image, message):
+    save("outside.png", scene(0)[0])
+    coco(annotation, image=image)
+    with pytest.raises(UserError, match=f"coco.json.*{message}"):
+        load(COCO)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"images": [\n{"id', "cut off at line 2"),
+        ("[]", "neither COCO JSON"),
+        ("[" * 9000, "too deeply"),
+        (" " * 10001, "10,000 bytes, the limit"),
+    ],
+    ids=range(4),
+)
+def test_a_file_that_is_not_coco(text, message, monkeypatch):
+    monkeypatch.setattr(shapes, "MAX_BYTES", 10_000)
+    Path("coco.json").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load(COCO)
+
+
+def labelme(*drawn, folder="lab", **more):
+    entries = [dict(zip(("label", "shape_type", "points", "mask"), shape, strict=False)) for shape in drawn]
+    content = {"shapes": entries, "imagePath": "../../elsewhere.png", "imageWidth": 64, "imageHeight": 48}
+    Path(folder, "a.json").write_text(json.dumps(content | more))
+
+
+def png(array):
+    Image.fromarray(array).save(file := io.BytesIO(), "PNG")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+CORNERS = [[8, 4], [39, 4], [39, 29], [8, 29]]
+
+
+@pytest.mark.parametrize("folder", ["lab", "img"])
+@pytest.mark.parametrize(
+    "car",
+    [
+        ("polygon", CORNERS),
+        (None, CORNERS),
+        ("oriented_rectangle", CORNERS),
+        ("rectangle", [[39, 4], [8, 29]]),
+        ("mask", CORNERS[::2], png(RING[4:30, 8:40])),
+    ],
+)
+def test_labelme(car, folder):
+    labelme(("car", *car), ("Traffic light", "rectangle", [[16, 10], [23, 19]]), folder=folder)
+    data = load(FOLDER.replace("lab}", folder + "}"))
+    assert np.array_equal(labels_of(data.source), [EXPECTED]) and "b.png in img have no .json file" in data.notices[0]
+
+
+def test_labelme_circles_holes_and_void():
+    hole = ("_background_", "rectangle", [[30, 20], [33, 23]])
+    labelme(("car", "circle", [[32, 24], [44, 40]]), hole, ("__ignore__", "rectangle", [[0, 0], [1, 1]]))
+    (rows,) = labels_of(load(FOLDER).source)
+    distance = np.hypot(*np.mgrid[-24:24, -32:32])
+    assert (rows[:2, :2] == 255).all() and not rows[20:24, 30:34].any()
+    assert (rows[(distance > 6) & (distance < 20)] == 1).all() and not (rows[distance > 21] == 1).any()
+
+
+@pytest.mark.parametrize(
+    ("shape", "more", "message"),
+    [
+        (("dog", "polygon", CORNERS), {}, "shape 1 has the unknown class 'dog'"),
+        (("car", "polygon", CORNERS[:2]), {}, "shape 1 needs at least 3 points"),
+        (("car", "cuboid", CORNERS), {}, "shape 1 is a 'cuboid'"),
+        (("car", "rectangle", [[100, 100], [200, 200]]), {}, "shape 1 lies outside"),
+        (("car", "mask", CORNERS[::2], "AAAA"), {}, "shape 1 has a mask that is not a PNG"),
+        (("car", "polygon", CORNERS), {"imageWidth": 640}, "drawn on an image of 640×48"),
+    ],
+)
+def test_a_wrong_labelme_shape_is_named(shape, more, message):
+    labelme(shape, **more)
+    with pytest.raises(UserError, match=f"a.json.*{message}"):
+        load(FOLDER)
+
+
+def yolo(number, polygon):
+    return f"{number} " + " ".join(f"{value:.6f}" for value in np.divide(polygon, [64, 48] * 4)) + "\r\n"
+
+
+def test_yolo():
+    Path("lab/classes.txt").write_text("car\ntraffic light\n")
+    Path("lab/a.txt").write_text(yolo(2, SMALL) + "\n" + yolo(1, LARGE), encoding="utf-8-sig")
+    assert np.array_equal(labels_of(load(FOLDER).source), [EXPECTED, 0 * EXPECTED])
+    Path("lab/a.txt").write_text(yolo(1, SMALL) + yolo(0, LARGE))
+    with pytest.raises(UserError, match=r"give the set `classes: \[car, traffic light\]`"):
+        load(FOLDER)
+    assert np.array_equal(labels_of(load(FOLDER[:-1] + ", classes: [car, traffic light]}").source)[0], EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1 0.5 0.5 0.2 0.2", "is a box"),
+        ("1 0.1 0.1 0.5 0.1 0.5 0.5 0.", "needs at least 3 points"),
+        ("1 0.1 0.1 0.5 0.1 nan 0.5", "needs at least 3 points"),
+        ("1 8 4 40 4 40 30", "lies outside"),
+        ("3 0.1 0.1 0.5 0.1 0.5 0.5", "has the unknown class 3"),
+        ("car 0.1 0.1 0.5 0.1 0.5 0.5", "starts with 'car'"),
+    ],
+)
+def test_a_wrong_yolo_line_is_named(line, message):
+    Path("lab/a.txt").write_text(yolo(1, LARGE) + line)
+    with pytest.raises(UserError, match=f"a.txt: line 2 {message}"):
+        load(FOLDER)
