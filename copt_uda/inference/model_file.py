@@ -1,6 +1,7 @@
 """`model.safetensors`: a network with its architecture, classes and preprocessing."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +17,17 @@ from ..models.architecture import Architecture
 from ..models.network import Network
 from ..models.published import import_student
 from ..models.released import upgrade_state
-from ..models.state import load_exactly, read_file, tensors_in
+from ..models.state import State, load_exactly, read_file, tensors_in
 from ..models.windows import sliding_bands
+from ..precision import has_bfloat16
 from ..schema import Schema
 from .preprocessing import Preprocessing
 
 FORMAT_VERSION = 2
 MODEL_NAME = "model.safetensors"
 _METADATA_KEY = "copt_uda"
+_PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**21}
+"""In a batch of windows."""
 
 PUBLISHED_HRDA = Preprocessing(size=(2048, 1024), window=1024)
 PUBLISHED_SINGLE_SCALE = Preprocessing(size=(1024, 512), window=None)
@@ -41,7 +45,14 @@ class Model:
     def logit_bands(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
         """Logits of resized RGB images (0 to 255), in bands from top to bottom."""
         network, window = self.network, self.preprocessing.window or 2 * max(images.shape)
-        return sliding_bands(lambda part: network.predict(network.normalise(part)), images, window)
+        device = images.device
+        fast = self.preprocessing.bfloat16 and has_bfloat16(device)
+
+        def predict(windows: torch.Tensor) -> torch.Tensor:
+            with torch.autocast(device.type, torch.bfloat16, enabled=fast):
+                return network.predict(network.normalise(windows))
+
+        return sliding_bands(predict, images, window, max(_PIXELS_AT_ONCE[device.type] // window**2, 1))
 
 
 class _Description(Schema):
@@ -51,9 +62,22 @@ class _Description(Schema):
     preprocessing: Preprocessing
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    checksum: int | None = None
+    """Of the tensors. Format 1 has none."""
+
+
+def _checksum(tensors: State) -> int:
+    total = 0
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, total)
+    return total
 
 
 def save_model(model: Model, path: Path) -> None:
+    tensors = {
+        key: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for key, tensor in model.network.state_dict().items()
+    }
     description = _Description(
         format_version=FORMAT_VERSION,
         architecture=model.architecture,
@@ -61,11 +85,8 @@ def save_model(model: Model, path: Path) -> None:
         preprocessing=model.preprocessing,
         mean=tuple(model.network.mean.flatten().tolist()),
         std=tuple(model.network.std.flatten().tolist()),
+        checksum=_checksum(tensors),
     )
-    tensors = {
-        key: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for key, tensor in model.network.state_dict().items()
-    }
     with atomic_path(path) as scratch:
         scratch.write_bytes(save(tensors, {_METADATA_KEY: description.model_dump_json()}))
 
@@ -83,6 +104,8 @@ def load_model(location: str | Path) -> Model:
         architecture, network = import_student(state, path, len(CITYSCAPES))
         preprocessing = PUBLISHED_HRDA if architecture.detail_size else PUBLISHED_SINGLE_SCALE
         return Model(network.eval(), architecture, CITYSCAPES, preprocessing, published=True)
+    if description.checksum not in (None, _checksum(state)):
+        raise UserError(f"{path} is damaged: its weights are not those that were saved. Fetch or copy it again.")
     network = description.architecture.build(len(description.classes))
     load_exactly(network, upgrade_state(state), path, description.architecture.encoder)
     network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))

@@ -1,18 +1,23 @@
 """How an image reaches a network. A model file stores this, so prediction equals validation."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
-import cv2
 import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
 from pydantic import Field
+from torch import Tensor
 
 from ..io.images import Pixels, Range
+from ..precision import no_autocast
 from ..schema import Schema
 
 Side = Annotated[int, Field(ge=1, le=16384)]
 Size = tuple[Side, Side]
 """Width and height."""
+_ROWS_AT_ONCE = 8
 
 
 class Preprocessing(Schema):
@@ -21,6 +26,10 @@ class Preprocessing(Schema):
     window: int | None = Field(ge=2)
     """The side of the sliding windows. None predicts on the whole image at once."""
     range: Range | None = None
+    bands: tuple[Annotated[int, Field(ge=1)], ...] | None = None
+    """Those of a TIFF, counted from 1."""
+    bfloat16: bool = False
+    """Whether to predict in bfloat16 on a device that has it natively."""
 
 
 def parse_size(typed: str) -> tuple[int, int] | None:
@@ -45,5 +54,28 @@ def needs_antialiasing(old_width: int, new_width: int) -> bool:
 def resize_image(image: Pixels, size: tuple[int, int]) -> Pixels:
     if image.shape[1::-1] == size:
         return image
-    method = cv2.INTER_AREA if needs_antialiasing(image.shape[1], size[0]) else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(image, size, interpolation=method), np.uint8)
+    if needs_antialiasing(image.shape[1], size[0]):
+        return shrink_by_area(image, size).round_().to(torch.uint8, memory_format=torch.contiguous_format).numpy()
+    maps = torch.from_numpy(np.require(image, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
+    with no_autocast(maps.device):
+        resized: Tensor = F.interpolate(maps, size[::-1], mode="bilinear")
+    return resized[0].permute(1, 2, 0).contiguous().numpy()
+
+
+def shrink_by_area(image: NDArray[Any], size: tuple[int, int]) -> Tensor:
+    """Each new pixel of an H×W×C image is the mean of the area that it covers, in float32."""
+    lower = _shrink_rows(image, size[1])
+    return _shrink_rows(lower.numpy().swapaxes(0, 1), size[0]).transpose(0, 1)
+
+
+def _shrink_rows(image: NDArray[Any], new: int) -> Tensor:
+    """A few rows at a time, so that the weights have few zeros and the floats stay in the cache."""
+    old, result = len(image), torch.empty(new, *image.shape[1:], dtype=torch.float32)
+    for top in range(0, new, _ROWS_AT_ONCE):
+        edges = np.arange(top, min(top + _ROWS_AT_ONCE, new) + 1)[:, None] * old / new
+        rows = np.arange(int(edges[0, 0]), int(np.ceil(edges[-1, 0])))
+        overlap = (np.minimum(edges[1:], rows + 1) - np.maximum(edges[:-1], rows)).clip(0)
+        weights = torch.from_numpy((overlap * new / old).astype(np.float32))
+        band = torch.from_numpy(image[rows[0] : rows[-1] + 1].astype(np.float32, order="C"))
+        torch.mm(weights, band.flatten(1), out=result[top : top + _ROWS_AT_ONCE].flatten(1))
+    return result

@@ -1,6 +1,7 @@
 """Sliding windows over a map."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, product
 
 import torch
 from torch import Tensor
@@ -23,18 +24,20 @@ def average_windows(windows: Iterable[Tensor], corners: Sequence[tuple[int, int]
     return total / cover
 
 
-def sliding_bands(predict: Callable[[Tensor], Tensor], images: Tensor, window: int) -> Iterator[Tensor]:
+def sliding_bands(predict: Callable[[Tensor], Tensor], images: Tensor, window: int, batch: int = 1) -> Iterator[Tensor]:
     """The average of `predict` over square windows, in bands from top to bottom.
 
-    Windows run one at a time and finished rows are handed on, so memory does not grow with the height.
+    Windows run `batch` at a time and finished rows are handed on, so memory does not grow with the height.
     """
     h, w = images.shape[2:]
     tops, lefts = window_starts(h, window), window_starts(w, window)
+    crops = [images[:, :, y : y + window, x : x + window] for y, x in product(tops, lefts)]
+    batches = (predict(torch.cat(crops[first : first + batch])) for first in range(0, len(crops), batch))
+    windows = (logits for several in batches for logits in several.split(len(images)))
     strips: dict[int, Tensor] = {}
     for top, bottom in zip(tops, [*tops[1:], h], strict=True):
         strips = {y: strip for y, strip in strips.items() if y + window > top}
-        windows = (predict(images[:, :, top : top + window, x : x + window]) for x in lefts)
-        strips[top] = average_windows(windows, [(0, x) for x in lefts], (min(window, h), w))
+        strips[top] = average_windows(islice(windows, len(lefts)), [(0, x) for x in lefts], (min(window, h), w))
         parts = [strip[:, :, top - y : bottom - y] for y, strip in strips.items()]
         yield average_windows(parts, [(0, 0)] * len(parts), (bottom - top, w))
 

@@ -166,10 +166,13 @@ def test_files_that_are_no_model_get_one_message():
     Path("cut.safetensors").write_bytes(Path("model.safetensors").read_bytes()[:5000])
     save_file({"x": torch.ones(1)}, "foreign.safetensors")
     save_file({"x": torch.ones(1)}, "newer.safetensors", {"copt_uda": '{"format_version": 99}'})
+    whole = Path("model.safetensors").read_bytes()
+    Path("zeroed.safetensors").write_bytes(whole[:-90_000] + bytes(4096) + whole[-90_000 + 4096 :])
     Path("empty").mkdir()
     shutil.copy(__file__, "text.pth")
     for name, message in {
         "cut.safetensors": "cut short",
+        "zeroed.safetensors": "is damaged",
         "text.pth": "another kind of file",
         "foreign.safetensors": "neither a copt-uda model nor",
         "newer.safetensors": "Upgrade copt-uda",
