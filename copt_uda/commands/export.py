@@ -1,11 +1,12 @@
 """`copt-export`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..cli import new_app, run
+from ..cli import new_app, notice, run
 from ..errors import UserError
 from . import ModelArgument
 
@@ -18,23 +19,24 @@ def export(
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="A new file.")] = Path("model.onnx"),
     size: Annotated[
         str | None,
-        typer.Option(metavar="WxH", help="The size of the images it will get. Default: the model's working size."),
+        typer.Option(metavar="WxH", help="Take images of this size only. Default: any, where the model allows it."),
     ] = None,
 ) -> None:
     """Write an ONNX model with the preprocessing and class names inside, checked against PyTorch."""
-    from ..inference.export import default_size
+    from ..inference.export import export_onnx
+    from ..inference.model_file import load_model
     from ..inference.preprocessing import parse_size
-    from ..inference.segmenter import Segmenter
 
     sides = parse_size(size or "")
     if size and not sides:
         raise UserError(f"--size is a width and a height, such as 1024x512, not {size!r}.")
     if out.exists():
         raise UserError(f"{out} already exists. Choose another --out, or remove it.")
-    segmenter = Segmenter.load(model, "cpu")
-    width, height = sides or default_size(segmenter.model)
-    error = segmenter.export(out, (width, height))
-    print(f"Wrote {out} for {width}×{height} images. onnxruntime's logits are within {error:.1g} of PyTorch's.")
+    sides, error = export_onnx(load_model(model), out, sides, lambda step: print(step, file=sys.stderr, flush=True))
+    takes = f"{sides[0]}×{sides[1]} images" if sides else "images of any size"
+    print(f"Wrote {out} for {takes}. onnxruntime's logits are within {error:.1g} of PyTorch's.")
+    if sides and not size:
+        notice("This model's graph takes one size of image. --size WxH chooses another.")
 
 
 def main() -> None:

@@ -3,122 +3,159 @@
 import json
 import logging
 import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, first_line
 from ..io.files import atomic_path
 from ..models.layers import resize
-from ..models.windows import window_starts
+from ..models.network import Network
 from ..precision import true_float32
 from .model_file import Model
-from .preprocessing import fitted_size, needs_antialiasing
+from .preprocessing import Preprocessing, fitted_size, needs_antialiasing, shrink_by_area
 
 TOLERANCE = 1e-3
 """The largest difference in a logit, as a share of the largest logit, between onnxruntime and PyTorch."""
 MAX_PIXELS = 4096 * 4096
-MAX_WINDOWS = 64
+MAX_BYTES = 2_000_000_000
+"""Of weights: one ONNX file holds 2 GiB."""
+
+Size = tuple[int, int]
 
 
-class _Graph(nn.Module):
-    """All of prediction: the resize rule, the normalisation, the windows and the label values."""
+class Exported(NamedTuple):
+    size: Size | None
+    """The width and height that the file takes. None is any."""
+    error: float
 
-    def __init__(self, model: Model, size: tuple[int, int]):
+
+class _Window(nn.Module):
+    def __init__(self, network: Network):
         super().__init__()
-        self.model = model
-        self.network = model.network
-        self.values = nn.Buffer(torch.tensor(model.classes.values, device=self.network.mean.device))
-        self.fitted = fitted_size(size, model.preprocessing.size)
-        self.shrinks_by_area = needs_antialiasing(size[0], self.fitted[0])
-        if self.shrinks_by_area:
-            weights = (
-                _area_weights(old, new).to(self.values.device) for old, new in zip(size, self.fitted, strict=True)
-            )
-            self.column_weights, self.row_weights = map(nn.Buffer, weights)
+        self.network = network
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        if self.shrinks_by_area:
-            fitted = self.row_weights @ image @ self.column_weights.T
-        else:
-            fitted = resize(image, self.fitted[::-1])
-        bands = self.model.logit_bands(fitted)
-        logits = resize(torch.cat(list(bands), dim=2), image.shape[2:])
-        return logits, self.values[logits.argmax(1)]
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network.predict(self.network.normalise(pixels))
 
 
-def _area_weights(old: int, new: int) -> Tensor:
-    """How much of each new pixel each old one covers, along one axis: OpenCV's area resizing as a matrix."""
-    edges, starts = torch.linspace(0, old, new + 1, dtype=torch.float64)[:, None], torch.arange(old)
-    overlap = torch.minimum(edges[1:], starts + 1) - torch.maximum(edges[:-1], starts)
-    return (overlap.clamp_min(0) * new / old).float()
-
-
-def default_size(model: Model) -> tuple[int, int]:
-    rule = model.preprocessing
-    return rule.size or (rule.window or 512,) * 2
-
-
-def export_onnx(model: Model, path: Path, size: tuple[int, int] | None) -> float:
+def export_onnx(model: Model, path: Path, size: Size | None, tell: Callable[[str], None] = lambda _: None) -> Exported:
+    """Without a `size`, height and width are free if the network allows it. If not, they are the working size."""
     if not all(map(find_spec, ["onnx", "onnxscript", "onnxruntime"])):
         raise UserError("Export needs the onnx extra: pip install onnx onnxruntime onnxscript")
+    if size and (min(size) < 1 or size[0] * size[1] > MAX_PIXELS):
+        raise UserError(f"The size to export for must have 1 to {MAX_PIXELS:,} pixels, not {size[0]}×{size[1]}.")
+    if sum(tensor.nbytes for tensor in model.network.state_dict().values()) > MAX_BYTES:
+        raise UserError(f"One ONNX file holds 2 GB of weights, and {model.architecture.encoder} has more.")
+    rule = model.preprocessing.model_copy(update={"bfloat16": False})
+    on_cpu = model.network if model.network.mean.is_cpu else deepcopy(model.network).cpu()
+    model, working = replace(model, network=on_cpu, preprocessing=rule), rule.size or (rule.window or 512,) * 2
+    # HRDA counts its detail windows in Python, which an exported graph cannot follow.
+    size = size or (working if model.network.detail_size else None)
+    try:
+        content, error = _checked(model, size, working, tell)
+    except UserError:
+        if size:
+            raise
+        tell(f"{model.architecture.encoder} cannot be exported with a free height and width.")
+        content, error = _checked(model, size := working, working, tell)
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content)
+    return Exported(size, error)
+
+
+def _checked(model: Model, size: Size | None, working: Size, tell: Callable[[str], None]) -> tuple[bytes, float]:
+    import onnx
     import onnxruntime
 
-    width, height = size or default_size(model)
-    _check_size(model, width, height)
-    graph = _Graph(model, (width, height)).eval()
-    coarse = torch.rand(1, 3, 8, 8, generator=torch.Generator().manual_seed(0))
-    image = resize(255 * coarse, (height, width)).to(graph.values.device)
-    program = _convert(graph, image)
-    program.model.metadata_props.update(
-        classes=json.dumps(dict(zip(model.classes.values, model.classes.names, strict=True))),
-        colours=json.dumps(model.classes.colours),
-        preprocessing=model.preprocessing.model_dump_json(),
-        input="float32 1x3xHxW, RGB from 0 to 255",
-    )
-    with atomic_path(path) as scratch, torch.no_grad():
-        scratch.write_bytes(program.model_proto.SerializeToString())
-        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
-        (logits,) = session.run(["logits"], {"image": image.cpu().numpy()})
-        with true_float32():
-            expected = graph(image)[0].cpu().numpy()
-        error = float(np.abs(logits - expected).max())
-        if not error <= TOLERANCE * max(np.abs(expected).max(), 1):
-            raise UserError(f"onnxruntime's logits differ from PyTorch's by {error:.2g}, so nothing was written.")
-    return error
+    from .onnx_graph import whole_model
 
+    tell("Converting the network to ONNX.")
+    rule, classes = model.preprocessing, model.classes
+    width, height = (min(side, rule.window or side) for side in fitted_size(size or working, rule.size))
+    proto = whole_model(_convert(model.network, (width, height), free=not size), rule, classes.values, size)
+    metadata = {
+        "classes": json.dumps(dict(zip(classes.values, classes.names, strict=True))),
+        "colours": json.dumps(classes.colours),
+        "preprocessing": rule.model_dump_json(),
+        "input": "float32 1x3xHxW, RGB from 0 to 255",
+    }
+    onnx.helper.set_model_props(proto, metadata)
+    content, largest = proto.SerializeToString(), 0.0
 
-def _check_size(model: Model, width: int, height: int) -> None:
-    if min(width, height) < 1 or width * height > MAX_PIXELS:
-        raise UserError(f"The size to export for must have 1 to {MAX_PIXELS:,} pixels, not {width}×{height}.")
-    rule = model.preprocessing
-    if rule.window:
-        windows = np.prod([len(window_starts(side, rule.window)) for side in fitted_size((width, height), rule.size)])
-        if windows > MAX_WINDOWS:
-            raise UserError(
-                f"{width}×{height} takes {windows} windows, and a graph may hold {MAX_WINDOWS}. Choose a smaller size."
-            )
-
-
-def _convert(graph: _Graph, image: Tensor) -> "torch.onnx.ONNXProgram":
-    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    tell("Checking it against PyTorch.")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
+    images = [_test_image(sides) for sides in ([size] if size else _test_sizes(rule, working))]
     try:
-        with warnings.catch_warnings(action="ignore"):
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        results = [session.run(["logits"], {"image": image.numpy()})[0] for image in images]
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise UserError(f"onnxruntime cannot run this encoder, so nothing was written: {first_line(error)}") from None
+    for image, logits in zip(images, results, strict=True):
+        expected = _logits(model, image)
+        gap = float((torch.from_numpy(logits) - expected).abs().max()) if logits.shape == expected.shape else torch.inf
+        if not gap <= TOLERANCE * max(float(expected.abs().max()), 1):
+            raise UserError(f"onnxruntime's logits differ from PyTorch's by {gap:.2g}, so nothing was written.")
+        largest = max(largest, gap)
+    return content, largest
+
+
+def _test_sizes(rule: Preprocessing, working: Size) -> list[Size]:
+    """One with two rows of windows, a large one that is thinner than a window, and a tiny upright one."""
+    long, short = max(working), min(working)
+    if rule.size is None:
+        long, short = 2 * long + 3, 2 * short
+    return [(long, min(short, (rule.window or short) * 5 // 4)), (long * 9 // 4, 83), (3, 41)]
+
+
+def _test_image(size: Size) -> Tensor:
+    return resize(255 * torch.rand(1, 3, 8, 8, generator=torch.Generator().manual_seed(0)), size[::-1])
+
+
+@torch.no_grad()
+def _logits(model: Model, image: Tensor) -> Tensor:
+    """What prediction computes, but for rounding the resized image to bytes."""
+    height, width = image.shape[2:]
+    size = fitted_size((width, height), model.preprocessing.size)
+    with true_float32():
+        if needs_antialiasing(width, size[0]):
+            fitted = shrink_by_area(image[0].permute(1, 2, 0).numpy(), size).permute(2, 0, 1)[None]
+        else:
+            fitted = resize(image, size[::-1])
+        return resize(torch.cat(list(model.logit_bands(fitted)), dim=2), (height, width))
+
+
+def _convert(network: Network, size: Size, free: bool) -> Any:
+    from .onnx_graph import OPSET
+
+    for name in ("torch.onnx", "torch.export", "torch.fx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    # Unequal sides, or the exporter may take them for one.
+    example = torch.zeros(1, 3, *((160, 224) if free else size[::-1]))
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
-                graph,
-                (image,),
-                input_names=["image"],
-                output_names=["logits", "mask"],
+                _Window(network).eval(),
+                (example,),
+                dynamic_shapes=[dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC)] if free else None,
+                opset_version=OPSET,
                 dynamo=True,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         raise UserError(f"PyTorch cannot export this encoder to ONNX: {first_line(error.__cause__ or error)}") from None
     assert program is not None
+    values = {*program.model.graph.inputs, *program.model.graph.initializers.values()}
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this computer
-    return program
+        values.update(node.outputs)
+    for value in values:
+        value.name = f"network.{value.name}"
+    return program.model_proto

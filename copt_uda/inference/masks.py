@@ -1,38 +1,59 @@
 """Predictions as label values and as pictures."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..classes import ClassSet
+from ..classes import IGNORE, ClassSet, class_key
 from ..io.images import Pixels
 
-
-def to_values(rows: Pixels, classes: ClassSet) -> NDArray[np.unsignedinteger[Any]]:
-    """Positions in the class set as the data set's label values."""
-    values: NDArray[Any] = np.array(classes.values, np.uint8 if max(classes.values) < 256 else np.uint16)
-    return values[rows]
+Mask = NDArray[np.unsignedinteger[Any]]
+BACKGROUNDS = ("background", "bg", "none", "other", "rest")
+"""The names of classes that an overlay leaves unpainted."""
 
 
-def mask_image(rows: Pixels, classes: ClassSet) -> Image.Image:
-    """A palette image of the label values, or a 16-bit grey one if they go beyond 255."""
-    image = Image.fromarray(to_values(rows, classes))
-    if image.mode == "L":
-        palette = np.zeros((256, 3), np.uint8)
-        palette[list(classes.values)] = classes.colours
-        image.putpalette(palette.tobytes())
-    return image
+class Labels(NamedTuple):
+    rows: Pixels
+    """Each pixel's class as its position in the class set, or IGNORE."""
+    confidence: NDArray[np.float32] | None = None
+    """The probability of that class."""
+
+    def where(self, valid: NDArray[np.bool_] | None) -> "Labels":
+        """With no class for the pixels that hold no data."""
+        if valid is None:
+            return self
+        confidence = None if self.confidence is None else self.confidence * valid
+        return Labels(np.where(valid, self.rows, np.uint8(IGNORE)), confidence)
+
+
+def no_class_value(classes: ClassSet) -> int:
+    """The highest value of a mask's type that is no class."""
+    highest = 255 if max(classes.values) < 256 else 65535
+    return next(value for value in range(highest, -1, -1) if value not in classes.values)
+
+
+def to_values(rows: Pixels, classes: ClassSet, unlabelled: int | None = None) -> Mask:
+    """Positions in the class set as the data set's label values. IGNORE becomes `unlabelled`."""
+    rest = no_class_value(classes) if unlabelled is None else unlabelled
+    values = [*classes.values, *[rest] * (256 - len(classes))]
+    table: Mask = np.array(values, np.uint8 if max(values) < 256 else np.uint16)
+    return table[rows]
 
 
 def colourise(rows: Pixels, classes: ClassSet) -> Pixels:
     """Class colours, with black for ignored pixels."""
     palette = np.zeros((256, 3), np.uint8)
     palette[: len(classes)] = classes.colours
-    return palette[rows]
+    return palette.take(rows, axis=0)
 
 
 def overlay(image: Pixels, rows: Pixels, classes: ClassSet) -> Pixels:
-    return np.asarray(cv2.addWeighted(image, 0.5, colourise(rows, classes), 0.5, 0), np.uint8)
+    """The image, half covered by the class colours. The background and ignored pixels stay as they are."""
+    painted = np.zeros(256, bool)
+    painted[: len(classes)] = [class_key(name) not in BACKGROUNDS for name in classes.names]
+    photo, colours = Image.fromarray(image), Image.fromarray(rows)
+    colours.putpalette(np.array(classes.colours, np.uint8).tobytes())
+    blend = Image.blend(photo, colours.convert("RGB"), 0.5)
+    return np.array(Image.composite(blend, photo, Image.fromarray(painted[rows])))

@@ -1,94 +1,87 @@
-"""Masks and overlays for many files."""
+"""Masks, overlays and confidence maps for many files, from anything that labels an image."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
+from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Protocol
 
+import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
-from ..cli import notice
-from ..errors import UserError, listing
+from ..classes import ClassSet
+from ..errors import UserError, first_line
 from ..io.files import atomic_path
-from ..io.folders import find_images, without_suffix
+from ..io.images import Geo, Picture, Pixels, write_geotiff
+from ..io.results import MARK, OVERLAY_QUALITY, mark_of
 from ..progress import track
-from .masks import mask_image, overlay
-from .segmenter import Segmenter
+from .masks import Labels, Mask, no_class_value, overlay, to_values
+from .outputs import Job, plan_outputs
+
+__all__ = ["Labeller", "plan_outputs", "predict_files"]
 
 JPEG_SIDE = 65_500
 """The most that an overlay can have."""
+_DESCRIPTION_TAG, _TEXT = 270, 2
 
 
-class Job(NamedTuple):
-    image: Path
-    mask: Path
-    overlay: Path
+class Labeller(Protocol):
+    def read_picture(self, image: Path, /) -> Picture: ...
+
+    def label(self, pixels: Pixels, /, *, confidence: bool) -> Labels: ...
 
 
-def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool) -> list[Job]:
-    """Name every output before any is written, so that none replaces an input or another output."""
-    images = dict(_named_images(inputs, out))
-    if not images:
-        raise UserError(f"There are no PNG, JPEG, TIFF, BMP or WebP images in {listing(inputs)}.")
-    jobs, renamed = [], []
-    wanted = {stem.casefold() for _, stem in images.values()}
-    uses: dict[str, int] = {}
-    for image, stem in images.values():
-        key = stem.casefold()  # many file systems ignore case
-        uses[key] = uses.get(key, 0) + 1
-        if uses[key] > 1:
-            while f"{key}-{uses[key]}" in wanted:
-                uses[key] += 1
-            stem = f"{stem}-{uses[key]}"
-            renamed.append(f"{image} as {stem}.png")
-        jobs.append(Job(image, out / f"{stem}.png", out / f"{stem}_overlay.jpg"))
-
-    existing = [path for job in jobs for path in job[1:] if path.exists()]
-    real = {path.resolve() for path in images}
-    if clashes := [path for path in existing if path.resolve() in real]:
-        raise UserError(f"The results would replace the input {listing(clashes, 3)}. Choose another --out.")
-    if existing and not overwrite:
-        raise UserError(f"{out} already holds {listing(existing, 3)}. Choose another --out, or pass --overwrite.")
-    if renamed:
-        notice(f"Some inputs share a name, so these are numbered: {listing(renamed)}.")
-    return jobs
-
-
-def _named_images(inputs: Sequence[Path], out: Path) -> Iterator[tuple[Path, tuple[Path, str]]]:
-    """Each image by its place, with the stem of its outputs. Sub-folders are kept."""
-    results = out.resolve()
-    for given in inputs:
-        if not given.is_dir():
-            yield given.parent.resolve() / given.name, (given, given.stem)
-            continue
-        folder = given.resolve()
-        for name in find_images(given):
-            path = folder / name
-            if not (results in path.parents and _is_result(path)):
-                yield path, (given / name, without_suffix(name))
-
-
-def _is_result(path: Path) -> bool:
-    """Whether this is one of a mask and its overlay."""
-    stem = path.stem.removesuffix("_overlay") if path.suffix == ".jpg" else path.stem
-    pair = path.with_name(f"{stem}.png"), path.with_name(f"{stem}_overlay.jpg")
-    return path in pair and all(file.exists() for file in pair)
-
-
-def predict_files(segmenter: Segmenter, jobs: Sequence[Job]) -> int:
-    """Do every job, reporting the images that cannot be done. Returns how many those were."""
-    classes, failed = segmenter.model.classes, 0
+def predict_files(
+    labeller: Labeller, classes: ClassSet, jobs: Sequence[Job], out: Path, unlabelled: int | None = None
+) -> None:
+    """Do every job that can be done, and then fail if any could not. Pixels of no class get the value `unlabelled`."""
+    failed, unlabelled = 0, no_class_value(classes) if unlabelled is None else unlabelled
     for job in track(jobs, "Predicting", len(jobs)):
         try:
-            image = segmenter.read(job.image)
-            if max(image.shape) > JPEG_SIDE:
+            picture = labeller.read_picture(job.image)
+            if max(picture.pixels.shape) > JPEG_SIDE:
                 raise UserError(f"{job.image} has a side of more than {JPEG_SIDE:,} pixels. Cut it into tiles.")
         except UserError as error:
             print(f"Skipped: {error}", file=sys.stderr)
             failed += 1
             continue
-        rows = segmenter.predict_rows(image)
-        with atomic_path(job.mask) as mask, atomic_path(job.overlay) as blend:
-            mask_image(rows, classes).save(mask, "PNG")
-            Image.fromarray(overlay(image, rows, classes)).save(blend, "JPEG", quality=90)
-    return failed
+        labels = labeller.label(picture.pixels, confidence=bool(job.confidence)).where(picture.valid)
+        try:
+            _write(job, picture, labels, classes, unlabelled)
+        except OSError as error:
+            raise UserError(
+                f"The results for {job.image} cannot be written to {out}: {error.strerror or first_line(error)}. "
+                "Make room there or choose another --out, then repeat the command with --overwrite."
+            ) from None
+    kinds = "masks, overlays and confidence maps" if jobs[0].confidence else "masks and overlays"
+    print(f"Wrote {kinds} for {len(jobs) - failed} of {len(jobs)} images to {out}")
+    if failed:
+        raise UserError(f"{failed} of {len(jobs)} images failed; each is named above.")
+
+
+def _write(job: Job, picture: Picture, labels: Labels, classes: ClassSet, unlabelled: int) -> None:
+    """None of an image's results is put in place until all are on the disk."""
+    geo = picture.geo if job.mask.suffix == ".tif" else None
+    with ExitStack() as stack:
+        mask, blend = (stack.enter_context(atomic_path(path)) for path in (job.mask, job.overlay))
+        _write_grey(mask, to_values(labels.rows, classes, unlabelled), geo, unlabelled)
+        # Writing to a file itself, Pillow's JPEG encoder does not notice a full disk.
+        painted = Image.fromarray(overlay(picture.pixels, labels.rows, classes))
+        painted.save(encoded := BytesIO(), "JPEG", quality=OVERLAY_QUALITY, comment=MARK)
+        blend.write_bytes(encoded.getbuffer())
+        if job.confidence and labels.confidence is not None:
+            levels = np.rint(255 * labels.confidence).astype(np.uint8)
+            _write_grey(stack.enter_context(atomic_path(job.confidence)), levels, geo, None)
+    if job.outdated:
+        job.outdated.unlink(missing_ok=True)
+
+
+def _write_grey(path: Path, values: Mask, geo: Geo | None, no_data: int | None) -> None:
+    mark = mark_of(values)
+    if geo:
+        write_geotiff(path, values, (*geo, (_DESCRIPTION_TAG, _TEXT, 0, mark)), no_data=no_data)
+    else:
+        (text := PngInfo()).add_text("Comment", mark)
+        Image.fromarray(values).save(path, "PNG", pnginfo=text)

@@ -1,7 +1,8 @@
 """Using a trained model."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,13 +12,13 @@ from torch import Tensor
 
 from ..devices import pick_device
 from ..errors import UserError
-from ..io.images import Pixels, check_size, from_pil, read_image, to_rgb
+from ..io.images import Picture, Pixels, array_picture, check_size, from_pil, read_picture
 from ..models.layers import resize
 from ..precision import true_float32
 from .export import export_onnx
-from .masks import to_values
+from .masks import Labels, Mask, no_class_value, to_values
 from .model_file import Model, load_model
-from .preprocessing import fitted_size, resize_image
+from .preprocessing import Preprocessing, fitted_size, resize_image
 
 ImageLike = str | Path | Image.Image | NDArray[Any]
 _LOGITS_AT_ONCE = 2**25
@@ -30,10 +31,23 @@ class Segmenter:
         self.model = model
 
     @classmethod
-    def load(cls, location: str | Path, device: str | torch.device = "auto") -> "Segmenter":
-        """`location` is a run folder, a `model.safetensors`, or a published checkpoint."""
+    def load(
+        cls,
+        location: str | Path,
+        device: str | torch.device = "auto",
+        size: tuple[int, int] | Literal["native"] | None = None,
+    ) -> "Segmenter":
+        """`location` is a run folder, a `model.safetensors`, or a published checkpoint.
+
+        `size` replaces the width and height that images are resized to fit. `native` leaves them as they are.
+        """
         chosen = pick_device(device)
         model = load_model(location)
+        if size:
+            rule = model.preprocessing
+            # A model that takes its images whole gets windows, as these may now be of any size.
+            changes = {"size": None if size == "native" else size, "window": rule.window or max(rule.size or (512,))}
+            model.preprocessing = Preprocessing.parse(rule.model_dump() | changes, "The size cannot be used")
         model.network.to(chosen)
         return cls(model)
 
@@ -42,39 +56,68 @@ class Segmenter:
         """The class name for each value in a mask."""
         return dict(zip(self.model.classes.values, self.model.classes.names, strict=True))
 
-    def predict(self, image: ImageLike) -> NDArray[np.unsignedinteger[Any]]:
+    @property
+    def no_data(self) -> int:
+        """What a mask holds where the image has no data. It is no class's value."""
+        return no_class_value(self.model.classes)
+
+    def predict(self, image: ImageLike) -> Mask:
         """The H×W mask, in the data set's label values, of a file, a PIL image or an RGB or grey array."""
-        return to_values(self.predict_rows(self.read(image)), self.model.classes)
+        picture = self.read_picture(image)
+        return to_values(self.label(picture.pixels).where(picture.valid).rows, self.model.classes)
+
+    @torch.no_grad()
+    def probabilities(self, image: ImageLike) -> NDArray[np.float32]:
+        """K×H×W, in the order of `classes`. All are 0 where the image has no data."""
+        pixels, valid, _ = self.read_picture(image)
+        with true_float32():
+            logits = torch.cat(list(self.model.logit_bands(self.network_input(pixels))), dim=2)
+        result = resize(logits.contiguous(), pixels.shape[:2])[0].softmax(0).float().cpu().numpy()
+        if valid is not None:
+            result *= valid
+        return result
 
     def export(self, path: str | Path, size: tuple[int, int] | None = None) -> float:
-        """Write an ONNX model for images of `size` (width, height). Returns its largest error in a logit."""
-        return export_onnx(self.model, Path(path), size)
+        """Write an ONNX model, for images of one `size` (width, height) if given. Returns its largest logit error."""
+        return export_onnx(self.model, Path(path), size).error
 
     def read(self, image: ImageLike) -> Pixels:
-        deep_range = self.model.preprocessing.range
+        return self.read_picture(image).pixels
+
+    def read_picture(self, image: ImageLike) -> Picture:
+        deep_range, bands = self.model.preprocessing.range, self.model.preprocessing.bands
+        if isinstance(image, Image.Image) and image.format == "TIFF" and not image.tell():
+            image = getattr(image, "filename", "") or image  # Pillow knows neither bands nor no-data
         if isinstance(image, str | Path):
-            return read_image(Path(image), deep_range)
+            return read_picture(Path(image), deep_range, bands)
         if isinstance(image, Image.Image):
             check_size(image.size, "The image")
-            return from_pil(image, deep_range)
+            return Picture(from_pil(image, deep_range))
         array = np.asarray(image)
+        if bands and array.ndim == 3 and array.shape[2] >= max(*bands, 4):
+            array = array[:, :, [band - 1 for band in bands]]
         if array.ndim not in (2, 3) or array.shape[2:] > (4,) or not array.size:
             raise UserError(f"An image array is H×W, H×W×3 (RGB) or H×W×4, not {array.shape}.")
         check_size((array.shape[1], array.shape[0]), "The array")
-        return to_rgb(array, deep_range)
+        return array_picture(array, deep_range)
 
-    @torch.no_grad()
     def predict_rows(self, image: Pixels, size: tuple[int, int] | None = None) -> Pixels:
         """Each pixel's class as its position in the class set, at `size` (width, height) or the image's."""
+        return self.label(image, size).rows
+
+    @torch.no_grad()
+    def label(self, image: Pixels, size: tuple[int, int] | None = None, *, confidence: bool = False) -> Labels:
         width, height = size or image.shape[1::-1]
         images = self.network_input(image)
         with true_float32():
             bands = self.model.logit_bands(images)
             if images.shape[2:] == (height, width):
-                rows = torch.cat([band[0].max(0).indices.byte() for band in bands])
+                parts = [_best_class(iter(band[0].contiguous()), confidence) for band in bands]
             else:
-                rows = _best_class(torch.cat(list(bands), dim=2), (height, width))
-        return rows.cpu().numpy()
+                parts = [_best_class(_resized(torch.cat(list(bands), dim=2), (height, width)), confidence)]
+        rows = np.concatenate([part.rows for part in parts])
+        levels = [part.confidence for part in parts if part.confidence is not None]
+        return Labels(rows, np.concatenate(levels) if levels else None)
 
     def network_input(self, image: Pixels) -> Tensor:
         """The image after the resize rule, as 1×3×H×W bytes on the model's device."""
@@ -82,13 +125,18 @@ class Segmenter:
         return torch.tensor(fitted, device=self.model.network.mean.device).permute(2, 0, 1)[None]
 
 
-def _best_class(logits: Tensor, size: tuple[int, int]) -> Tensor:
-    """The argmax of `logits` resized to `size`, a few classes at a time, as all may not fit in memory."""
-    best = logits.new_full(size, -torch.inf)
-    rows = torch.zeros(size, dtype=torch.uint8, device=logits.device)
-    at_once = max(_LOGITS_AT_ONCE // best.numel(), 1)
-    for first in range(0, logits.shape[1], at_once):
-        for offset, scores in enumerate(resize(logits[:, first : first + at_once].contiguous(), size)[0]):
-            rows.masked_fill_(scores > best, first + offset)
-            torch.maximum(best, scores, out=best)
-    return rows
+def _resized(logits: Tensor, size: tuple[int, int]) -> Iterator[Tensor]:
+    """Each class's logits at `size`, made a few classes at a time, as all may not fit in memory."""
+    for some in logits.split(max(_LOGITS_AT_ONCE // (size[0] * size[1]), 1), dim=1):
+        yield from resize(some.contiguous(), size)[0]
+
+
+def _best_class(logits: Iterator[Tensor], confidence: bool) -> Labels:
+    best = next(logits).clone()
+    rows, total = torch.zeros_like(best, dtype=torch.uint8), best.clone() if confidence else None
+    for row, scores in enumerate(logits, 1):
+        rows.masked_fill_(scores > best, row)
+        torch.maximum(best, scores, out=best)
+        if total is not None:
+            torch.logaddexp(total, scores, out=total)
+    return Labels(rows.cpu().numpy(), None if total is None else best.sub_(total).exp_().cpu().numpy())

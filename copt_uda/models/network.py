@@ -57,7 +57,8 @@ class Network(nn.Module):
         """Logits at the images' own size, whatever that is."""
         h, w = images.shape[2:]
         rows, columns = (max(side + -side % self.side_multiple, self.smallest_side) for side in (h, w))
-        padded = F.pad(images, (0, columns - w, 0, rows - h)) if (rows, columns) != (h, w) else images
+        fits = not torch.compiler.is_exporting() and (rows, columns) == (h, w)  # an exported graph may get any size
+        padded = images if fits else F.pad(images, (0, columns - w, 0, rows - h))
         return resize(self.coarse_logits(padded), (rows, columns))[:, :, :h, :w]
 
     def coarse_logits(self, images: Tensor) -> Tensor:

@@ -1,15 +1,11 @@
 """One suite that every kind of network passes."""
 
-import json
 from copy import deepcopy
 
-import numpy as np
-import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
-from commands import ok
-from samples import class_set, random_model, scene
+from samples import class_set, random_model
 
 from copt_uda import Segmenter
 from copt_uda.models.architecture import Architecture
@@ -64,23 +60,6 @@ def test_trains_every_parameter_and_checkpointing_changes_nothing(architecture):
         assert first.grad.equal(second.grad)
     torch.testing.assert_close(plain.state_dict(), thrifty.state_dict(), rtol=0, atol=0)
     assert [p for layer in plain.encoder.layers() for p in layer] == list(plain.encoder.parameters())
-
-
-@pytest.mark.parametrize(("name", "window"), [("hrda", None), ("resnet", 48), ("dinov2", None)])
-def test_exports_what_it_predicts(name, window):
-    size, fitted = {"hrda": ((61, 45), (64, 48)), "resnet": ((190, 113), (75, 45)), "dinov2": ((75, 45), (75, 45))}[
-        name
-    ]
-    random_model(classes=class_set((0, 1, 7)), size=fitted, window=window, **MODELS[name])
-    ok(f"copt-export model.safetensors --out net.onnx --size {size[0]}x{size[1]}")
-    session, image = onnxruntime.InferenceSession("net.onnx"), scene(0, size)[0]
-    (mask,) = session.run(["mask"], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
-    assert (mask[0] == Segmenter.load("model.safetensors").predict(image)).mean() > 0.99
-    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == {
-        "0": "road",
-        "1": "car",
-        "7": "person",
-    }
 
 
 def test_an_encoder_of_one_size_predicts_at_any():

@@ -1,17 +1,27 @@
-"""`Segmenter`, `copt-predict` and what `copt-export` refuses."""
+"""`Segmenter` and `copt-predict`."""
 
+import os
+import resource
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 import torch.nn.functional as F
-from commands import call, ok, refused
+from commands import call, ok, refused, start
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from samples import class_set, files_below, random_model, save, scene
 
 from copt_uda import Segmenter, UserError
-from copt_uda.inference import segmenter
+from copt_uda.classes import ClassSet
+from copt_uda.inference import model_file, segmenter
+from copt_uda.inference.model_file import save_model
+from copt_uda.inference.preprocessing import resize_image
+from copt_uda.io.results import is_result
+from copt_uda.precision import has_bfloat16
 
 IMAGE = scene(0, (131, 77))[0]
 
@@ -45,7 +55,7 @@ def test_taking_few_classes_at_a_time_changes_nothing(monkeypatch):
     )
 
 
-@pytest.mark.parametrize(("values", "mode"), [((0, 1, 7), "P"), ((0, 1, 700), "I;16")])
+@pytest.mark.parametrize(("values", "mode"), [((0, 1, 255), "L"), ((0, 1, 700), "I;16")])
 def test_masks_and_overlays_have_the_inputs_size(values, mode):
     random_model(classes=class_set(values))
     save("in/a.b.png", IMAGE)
@@ -53,7 +63,6 @@ def test_masks_and_overlays_have_the_inputs_size(values, mode):
     ok("copt-predict model.safetensors in --out out")
     mask = Image.open("out/a.b.png")
     assert mask.mode == mode and np.array_equal(mask, Segmenter.load("model.safetensors").predict(IMAGE))
-    assert mode != "P" or mask.getpalette()[21:24] == [0, 0, 255]
     assert (Image.open("out/a.b_overlay.jpg").size, Image.open("out/deeper/tiny.png").size) == (
         (131, 77),
         (5, 3),
@@ -88,8 +97,131 @@ def test_nothing_is_overwritten():
     before = files_below(".")
     assert "--overwrite" in refused("copt-predict model.safetensors one two --out one/out")
     assert "would replace the input" in refused("copt-predict model.safetensors two --out two --overwrite")
-    assert "already exists" in refused("copt-export model.safetensors --out model.safetensors")
-    assert "width and a height" in refused("copt-export model.safetensors --size big")
-    assert "must have 1 to" in refused("copt-export model.safetensors --size 99999x99999")
     ok("copt-predict model.safetensors one two --out one/out --overwrite")
     assert files_below(".") == before
+
+
+def changed(model, **settings):
+    model = replace(model, preprocessing=model.preprocessing.model_copy(update=settings))
+    save_model(model, Path("model.safetensors"))
+    return Segmenter.load("model.safetensors", "cpu")
+
+
+@pytest.mark.parametrize("size", [None, (96, 64)])
+def test_the_confidence_is_the_top_probability(size):
+    random_model(classes=class_set((3, 1, 7)), size=size, window=48)
+    save("in/a.png", IMAGE)
+    save("in/a_confidence.png", IMAGE[:40])
+    model = Segmenter.load("model.safetensors")
+    probabilities = model.probabilities(IMAGE)
+    assert probabilities.shape == (3, 77, 131) and probabilities.dtype == np.float32
+    assert np.allclose(probabilities.sum(0), 1, atol=1e-5)
+    assert np.array_equal(np.array([*model.classes])[probabilities.argmax(0)], model.predict(IMAGE))
+    ok("copt-predict model.safetensors in --out out --confidence")
+    assert np.abs(Image.open("out/a_confidence.png") - 255 * probabilities.max(0)).max() < 0.51
+    assert len(files_below("out")) == 6 and all(map(is_result, files_below("out")))
+    ok("copt-predict model.safetensors in/a.png --out out --overwrite")
+    assert not Path("out/a_confidence.png").exists()
+
+
+def test_an_overlay_leaves_the_background_as_it_is():
+    for row, expected in [(0, [100, 100, 100]), (1, [50, 50, 150])]:
+        model = random_model(classes=ClassSet(("Background", "crack"), ((200, 0, 0), (0, 0, 200)), (0, 255)))
+        model.network.head.classifier.bias.data[row] = 1e4
+        changed(model)
+        save("grey.png", np.full((20, 20), 100, np.uint8))
+        ok("copt-predict model.safetensors grey.png --out out --overwrite")
+        assert np.abs(np.array(Image.open("out/grey_overlay.jpg"), int) - expected).max() <= 2
+        assert (np.array(Image.open("out/grey.png").convert("L")) == 255 * row).all()
+
+
+def test_only_untouched_results_are_replaced():
+    random_model()
+    save("in/a.png", IMAGE)
+    save("truth/a.png", IMAGE[:, :, 0])
+    ok("copt-predict model.safetensors in --out edited")
+    mask, comment = Image.open("edited/a.png"), PngInfo()
+    comment.add_text("Comment", mask.info["Comment"])
+    save("edited/a.png", np.array(mask) + 1, pnginfo=comment)
+    before = files_below(".")
+    for options in ("truth", "truth --overwrite", "edited --overwrite"):
+        message = refused(f"copt-predict model.safetensors in --out {options}")
+        assert "did not write" in message and "--overwrite" not in message
+    assert files_below(".") == before
+
+
+def test_the_released_versions_results_are_known_by_their_form():
+    random_model()
+    save("in/a.png", IMAGE)
+    for folder, quality in [("in/old", 90), ("theirs", 75), ("corrected", 90)]:
+        save(f"{folder}/a.png", Image.fromarray(IMAGE).quantize(4))
+        save(f"{folder}/a_overlay.jpg", IMAGE, quality=quality)
+    os.utime("corrected/a_overlay.jpg", (0, 0))
+    assert "1 of 1" in ok("copt-predict model.safetensors in --out in/old --overwrite").out
+    for folder in ("theirs", "corrected"):
+        assert "did not write" in refused(f"copt-predict model.safetensors in --out {folder} --overwrite")
+
+
+def test_a_full_disk_leaves_no_part_of_a_result():
+    random_model()
+    save("a.png", IMAGE)
+    ok("copt-predict model.safetensors a.png --out whole")
+    room = Path("whole/a_overlay.jpg").stat().st_size - 100
+    assert Path("whole/a.png").stat().st_size < room
+    process = start(
+        "copt-predict model.safetensors a.png --out out",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
+    assert "cannot be written" in process.communicate()[0] and process.returncode == 1 and not files_below("out")
+
+
+def test_shrinking_is_told_and_can_be_turned_off():
+    model = random_model(size=(48, 32))
+    save("a.png", IMAGE)
+    assert "from 131×77 to 48×28" in ok("copt-predict model.safetensors a.png --out small").err
+    assert "shrunk" not in ok("copt-predict model.safetensors a.png --out native --size native").err
+    assert "greater than" in refused("copt-predict model.safetensors a.png --size 0x5")
+    assert np.array_equal(Image.open("native/a.png"), changed(model, size=None, window=48).predict(IMAGE))
+
+
+def test_a_geotiffs_mask_lies_on_it_and_has_no_class_where_it_has_no_data():
+    model = changed(random_model(classes=class_set((0, 1, 255))), bands=(4, 3, 2))
+    samples = np.dstack([IMAGE[:, :, 0] // 2, IMAGE[:, :, ::-1], IMAGE[:, :, 1]])
+    samples[:9] = 0
+    place = [(33550, 12, 3, (0.5, 0.5, 0.0)), (33922, 12, 6, (0.0, 0.0, 0.0, 4e5, 5e6, 0.0))]
+    tifffile.imwrite("a.tif", samples, planarconfig="contig", extratags=[*place, (42113, 2, 0, "0")])
+    for _ in range(2):
+        ok("copt-predict model.safetensors a.tif --out out --confidence --overwrite")
+    with tifffile.TiffFile("out/a.tif") as file:
+        mask, tags = file.asarray(), file.pages.first.tags
+        assert all(tags[code].value == value for code, _, _, value in place) and tags[42113].value == "254"
+    assert model.no_data == 254 and (mask[:9] == 254).all() and np.array_equal(mask, model.predict("a.tif"))
+    assert np.array_equal(mask[9:], model.predict(samples[:, :, [3, 2, 1]])[9:])
+    assert np.array_equal(mask[9:], model.predict(samples)[9:])
+    assert not tifffile.imread("out/a_confidence.tif")[:9].any() and not model.probabilities("a.tif")[:, :9].any()
+
+
+def test_batching_the_windows_changes_nothing(monkeypatch):
+    model, results = Segmenter(random_model(size=None, window=48)), []
+    for batch in (1, 4):
+        monkeypatch.setitem(model_file._PIXELS_AT_ONCE, "cpu", batch * 48**2)
+        results.append(model.probabilities(IMAGE))
+    assert np.allclose(*results, atol=1e-5)
+
+
+def test_bfloat16_is_used_only_if_the_model_says_so_and_the_device_has_it():
+    model = random_model(window=48)
+    exact, fast = changed(model).probabilities(IMAGE), changed(model, bfloat16=True).probabilities(IMAGE)
+    assert np.array_equal(exact, fast) != has_bfloat16(torch.device("cpu")) and np.abs(exact - fast).mean() < 1e-3
+    with torch.autocast("cpu"):
+        assert np.array_equal(changed(model).probabilities(IMAGE), exact)
+
+
+@pytest.mark.parametrize("size", [(300, 176), (90, 53), (50, 29), (11, 7)])
+def test_resizing_is_bilinear_down_to_a_half_and_then_by_area(size):
+    maps = torch.tensor(IMAGE).permute(2, 0, 1)[None].float()
+    if size[0] > 65:
+        expected = F.interpolate(maps, size[::-1], mode="bilinear")
+    else:
+        expected = F.avg_pool2d(maps.repeat_interleave(size[1], 2).repeat_interleave(size[0], 3), (77, 131))
+    assert np.abs(resize_image(IMAGE, size) - expected[0].permute(1, 2, 0).numpy()).max() <= 1.01

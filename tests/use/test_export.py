@@ -1,0 +1,62 @@
+"""`copt-export`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from commands import call, ok, refused
+from samples import class_set, files_below, random_model, scene
+
+from copt_uda import Segmenter, UserError
+from copt_uda.inference import export
+
+
+def agreement(session, size):
+    image = scene(0, size)[0]
+    logits, mask = session.run(["logits", "mask"], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
+    assert logits.shape == (1, 3, *size[::-1]) and len(np.unique(mask)) > 1
+    return (mask[0] == Segmenter.load("model.safetensors").predict(image)).mean()
+
+
+@pytest.mark.parametrize(
+    ("encoder", "working", "window"),
+    [("dinov2-small", (75, 45), None), ("test_resnet", (176, 176), 32), ("test_resnet", None, 33)],
+    ids=["whole", "100-windows", "native"],
+)
+def test_one_copy_of_the_network_takes_any_size(encoder, working, window):
+    random_model(classes=class_set((0, 1, 7)), size=working, window=window, encoder=encoder)
+    assert "any size" in ok("copt-export model.safetensors --out net.onnx").out
+    assert Path("net.onnx").stat().st_size < 1.05 * Path("model.safetensors").stat().st_size
+    session = onnxruntime.InferenceSession("net.onnx")
+    for size in [working or (67, 50), (401, 59), (30, 90)]:
+        assert agreement(session, size) > 0.99
+    classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    assert classes == {"0": "road", "1": "car", "7": "person"}
+
+
+@pytest.mark.parametrize(("option", "size", "detail"), [("--size 190x113", (190, 113), None), ("", (96, 72), 32)])
+def test_a_size_is_fixed_on_request_and_for_hrda(option, size, detail):
+    random_model(classes=class_set((0, 1, 7)), size=(96, 72), window=64, encoder="test_resnet", detail_size=detail)
+    assert f"{size[0]}×{size[1]} images" in ok(f"copt-export model.safetensors {option}").out
+    session = onnxruntime.InferenceSession("model.onnx")
+    assert session.get_inputs()[0].shape == [1, 3, *size[::-1]] and agreement(session, size) > 0.99
+
+
+def test_a_failed_or_interrupted_export_changes_no_file(monkeypatch):
+    model = Segmenter(random_model(encoder="test_resnet"))
+    Path("earlier.onnx").write_text("earlier")
+    before = files_below(".")
+    assert "already exists" in refused("copt-export model.safetensors --out earlier.onnx")
+    assert "width and a height" in refused("copt-export model.safetensors --size big")
+    assert "must have 1 to" in refused("copt-export model.safetensors --size 99999x99999")
+    monkeypatch.setattr(export, "TOLERANCE", 0)
+    with pytest.raises(UserError, match="differ from PyTorch's"):
+        model.export("earlier.onnx", (40, 40))
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("torch.onnx.export", interrupt)
+    assert call("copt-export model.safetensors").code and files_below(".") == before
