@@ -1,6 +1,5 @@
 """Using a trained model."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -112,9 +111,9 @@ class Segmenter:
         with true_float32():
             bands = self.model.logit_bands(images)
             if images.shape[2:] == (height, width):
-                parts = [_best_class(iter(band[0].contiguous()), confidence) for band in bands]
+                parts = [best_labels(band, (band.shape[2], width), confidence) for band in bands]
             else:
-                parts = [_best_class(_resized(torch.cat(list(bands), dim=2), (height, width)), confidence)]
+                parts = [best_labels(torch.cat(list(bands), dim=2), (height, width), confidence)]
         rows = np.concatenate([part.rows for part in parts])
         levels = [part.confidence for part in parts if part.confidence is not None]
         return Labels(rows, np.concatenate(levels) if levels else None)
@@ -125,16 +124,13 @@ class Segmenter:
         return torch.tensor(fitted, device=self.model.network.mean.device).permute(2, 0, 1)[None]
 
 
-def _resized(logits: Tensor, size: tuple[int, int]) -> Iterator[Tensor]:
-    """Each class's logits at `size`, made a few classes at a time, as all may not fit in memory."""
-    for some in logits.split(max(_LOGITS_AT_ONCE // (size[0] * size[1]), 1), dim=1):
-        yield from resize(some.contiguous(), size)[0]
-
-
-def _best_class(logits: Iterator[Tensor], confidence: bool) -> Labels:
-    best = next(logits).clone()
+def best_labels(logits: Tensor, size: tuple[int, int], confidence: bool) -> Labels:
+    """Of 1×K×h×w logits resized to `size` (height, width), a few classes at a time, as all may not fit in memory."""
+    groups = (some.contiguous() for some in logits.split(max(_LOGITS_AT_ONCE // (size[0] * size[1]), 1), dim=1))
+    classes = (scores for some in groups for scores in (some if some.shape[2:] == size else resize(some, size))[0])
+    best = next(classes).clone()
     rows, total = torch.zeros_like(best, dtype=torch.uint8), best.clone() if confidence else None
-    for row, scores in enumerate(logits, 1):
+    for row, scores in enumerate(classes, 1):
         rows.masked_fill_(scores > best, row)
         torch.maximum(best, scores, out=best)
         if total is not None:
