@@ -1,6 +1,5 @@
 """A run from start to end: every check, then the loop, then its metrics."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -18,8 +17,10 @@ from .config.stored import RunSettings
 from .method.assemble import build_step
 from .method.processes import join_processes
 from .planning.inputs import read_inputs
-from .records.checkpoint import changed_inputs, describe_inputs, read_checkpoint
+from .records.checkpoint import read_checkpoint
+from .records.fingerprints import changed_inputs, describe_inputs, surveys_in_use
 from .records.folder import RunFolder, default_folder
+from .run.ending import finish
 from .run.loop import Loop
 
 
@@ -50,7 +51,7 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
         del init, checkpoint
         processes.on_main(lambda: _begin(loop, settings))
         loop.run()
-        return processes.on_main(lambda: _finish(loop))
+        return finish(loop, surveys_in_use(settings, data))
 
 
 def _claim(request: Config, out: str | Path | None, resume: bool, claim: ExitStack) -> RunFolder:
@@ -83,31 +84,16 @@ def _begin(loop: Loop, settings: RunSettings) -> None:
     if not any(parameter.requires_grad for parameter in loop.step.student.encoder.parameters()):
         notice("The whole encoder is frozen, so the CoPT loss and the feature distance train nothing.")
     loop.folder.write_settings(settings)
-    counts = [f"{len(split.samples):,} {role}" for role, split in loop.data.splits(plan).items()]
+    counts = [
+        f"{len(found.split.samples):,} {role.replace('labelled', 'of them labelled')}"
+        for role, found in surveys_in_use(settings, loop.data).items()
+    ]
     device = f"{processes.count} × {processes.device.type}" if processes.count > 1 else processes.device
     say(
         f"Training {plan.model.encoder}{' with HRDA' if plan.model.hrda else ''} by {plan.method} on {device} "
         f"({plan.runtime.precision}), from step {loop.done} to {plan.steps}, into {loop.folder.path}\n"
         f"Images: {', '.join(counts)}. Classes: {len(loop.data.classes)}."
     )
-
-
-def _finish(loop: Loop) -> dict[str, Any]:
-    history, text = loop.history, loop.inputs["text"]
-    final = history.validations[-1] if loop.data.val else {"step": loop.done, "miou": None, "iou": {}}
-    loop.folder.write_metrics(
-        {
-            **final,
-            **{role: split.description for role, split in loop.data.splits(loop.plan).items()},
-            "history": [{key: validation[key] for key in ("step", "miou")} for validation in history.validations],
-            "text": None if text is None else hashlib.sha256(text.numpy().tobytes()).hexdigest()[:12],
-            "processes": loop.processes.count,
-            "seconds": round(history.seconds, 1),
-        }
-    )
-    report = f" and {loop.folder.report}" if loop.plan.report else ""
-    say(f"Finished. See {loop.folder.model}{report}")
-    return loop.folder.read_metrics()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from pydantic import Field, field_validator
 
 from ..errors import UserError
 from ..schema import Schema
+from .detail_path import DetailedNetwork
 from .encoder import Encoder
 from .encoders import encoder_name, encoder_spec
 from .heads import DAFormerHead, ScaleAttention, UpsamplingHead
@@ -18,6 +19,7 @@ class Architecture(Schema):
     detail_size: int | None = Field(None, ge=32, multiple_of=8)
     """The side of HRDA's detail crop. None is a single-scale network."""
     input_scale: float = Field(1.0, gt=0, le=8)
+    detail_path: bool = False
 
     _plain_name = field_validator("encoder")(encoder_name)
 
@@ -25,7 +27,12 @@ class Architecture(Schema):
         """The network, with random weights."""
         encoder = self.build_encoder(drop_path)
         head = (encoder.widths, self.head_width, classes, dropout)
-        if self.detail_size is None:
+        network: Network
+        if self.detail_path and self.detail_size:
+            raise UserError("HRDA has detail crops of its own. Set model.detail_path=false or model.hrda=false.")
+        if self.detail_path:
+            network = DetailedNetwork(encoder, *head[1:])
+        elif self.detail_size is None:
             network = Network(encoder, (DAFormerHead if len(encoder.widths) > 1 else UpsamplingHead)(*head))
         elif encoder.strides[0] == DETAIL_STRIDE:
             network = HRDA(encoder, DAFormerHead(*head), ScaleAttention(*head), self.detail_size)

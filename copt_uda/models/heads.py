@@ -45,12 +45,12 @@ class DAFormerHead(nn.Module):
         self.bottleneck = ConvNormReLU(nn.Conv2d((1 + len(DILATIONS)) * width, width, 3, padding=1, bias=False))
         self.classifier = Classifier(width, classes, dropout)
 
-    def forward(self, features: Sequence[Tensor]) -> Tensor:
+    def forward(self, features: Sequence[Tensor], classify: bool = True) -> Tensor:
         finest, *coarser = levels = self.embed(features)
         stacked = torch.cat([finest, *(resize(level, finest.shape[2:]) for level in coarser)], dim=1)
         branches = [self.plain.fuse(levels), *(branch(stacked) for branch in self.dilated)]
-        logits: Tensor = self.classifier(self.bottleneck(torch.cat(branches, dim=1)))
-        return logits
+        decoded: Tensor = self.bottleneck(torch.cat(branches, dim=1))
+        return self.classifier(decoded) if classify else decoded
 
 
 class ScaleAttention(nn.Module):
@@ -77,7 +77,7 @@ class UpsamplingHead(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.classifier = Classifier(width, classes, dropout)
 
-    def forward(self, features: Sequence[Tensor]) -> Tensor:
+    def forward(self, features: Sequence[Tensor], classify: bool = True) -> Tensor:
         maps = self.conv(F.gelu(self.up2(F.gelu(self.up1(features[-1])))))
-        logits: Tensor = self.classifier(to_maps(self.norm(to_pixels(maps))))
-        return logits
+        decoded = to_maps(self.norm(to_pixels(maps)))
+        return self.classifier(decoded) if classify else decoded

@@ -11,6 +11,9 @@ from ..precision import no_autocast, widen
 from .encoder import Encoder
 from .layers import resize, to_maps
 
+FEW_TOKENS = 1100
+"""Up to here, two plain bfloat16 products are over twice as fast on a CPU as its fused attention."""
+
 
 class Tokens(NamedTuple):
     values: Tensor  # N×L×C: the class and register tokens, then the patches, row by row
@@ -44,7 +47,9 @@ class ViT(Encoder):
     def run(self, tokens: Tokens, start: int = 0, stop: int | None = None) -> Tokens:
         """The tokens after the blocks from `start` up to `stop`."""
         values, grid, rotations = tokens
+        mixed_on_cpu = values.device.type == "cpu" and torch.is_autocast_enabled("cpu")
         for i, block in list(enumerate(self.body.blocks))[start:stop]:
+            getattr(block, "attn", block).fused_attn = not (mixed_on_cpu and values.shape[1] <= FEW_TOKENS)
             rope = {} if rotations is None else {"rope": rotations[i] if self.body.rope_mixed else rotations}
             values = block(values, **rope)
         return Tokens(values, grid, rotations)

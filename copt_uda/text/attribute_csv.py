@@ -16,7 +16,7 @@ _NOT_TEXT = re.compile(r"'*+(?:[=+\-@#]|(?=.*\d)[\d\We]+$|(?:true|false)$)", re.
 _SPREADSHEET_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|NULL!|N/A|ERROR!)|Err:\d+")
 
 
-def _guarded(text: str) -> str:
+def as_text_cell(text: str) -> str:
     return f"'{text}" if _NOT_TEXT.match(text) else text
 
 
@@ -33,7 +33,7 @@ def write_csv(attributes: Mapping[str, Sequence[str]], path: Path) -> None:
     ):
         csv.writer(file).writerow(["domain", "rank", "attribute"])
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            (_guarded(domain), rank, _guarded(text))
+            (as_text_cell(domain), rank, as_text_cell(text))
             for domain, texts in attributes.items()
             for rank, text in enumerate(texts, 1)
         )

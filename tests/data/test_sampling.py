@@ -14,17 +14,21 @@ from samples import DATA_FILE, SMALL_MODEL, TRAIN, own_data, save, scene
 from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.train import make_config
 from copt_uda.train.config.plan import architecture_of
+from copt_uda.train.data import copies
 from copt_uda.train.data.batch import MARGIN, PADDING, USED, tensors_of
 from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.crops import Box, resized_crop
 from copt_uda.train.data.dataset import load_data
 from copt_uda.train.data.loader import Loader
+from copt_uda.train.data.split import Split
 from copt_uda.train.planning.rules import Facts, resolve
 
 
 def loader(rank=0, **changes):
     values = (
-        SMALL_MODEL | {"data.crop": 32, "method": "mic"} | {key.replace("__", "."): v for key, v in changes.items()}
+        SMALL_MODEL
+        | {"data.crop": 32, "method": "mic", "teacher.start": 0}
+        | {key.replace("__", "."): v for key, v in changes.items()}
     )
     config = make_config(data="data.yaml", settings=values)
     data = load_data(Catalogue(config.data), needs_target=True)
@@ -39,12 +43,26 @@ def test_the_resize_rule():
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(size=st.tuples(st.integers(32, 200), st.integers(32, 200)), x=st.floats(0, 1), y=st.floats(0, 1))
-def test_resizing_only_the_crop_equals_resizing_the_image(size, x, y):
+@given(size=st.tuples(st.integers(64, 200), st.integers(48, 200)), x=st.floats(0, 1), y=st.floats(0, 1))
+def test_enlarging_only_the_crop_equals_enlarging_the_image(size, x, y):
     image = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
     top, left = int(y * (size[1] - 30)), int(x * (size[0] - 30))
     box = Box(slice(top, top + 30), slice(left, left + 30))
     assert np.abs(resized_crop(image, size, box).astype(int) - cv2.resize(image, size)[box]).max() <= 1
+
+
+def test_an_image_is_decoded_once_and_the_bound_on_copies_changes_nothing(monkeypatch):
+    own_data()
+    reads, read = [], Split.read_picture
+    monkeypatch.setattr(Split, "read_picture", lambda *a: reads.append(a[1].image) or read(*a))
+    results = []
+    for most, decoded in ((10**9, 6), (0, 40)):
+        reads.clear()
+        monkeypatch.setattr(copies, "MOST_BYTES", most)
+        batches = loader(data__size=[48, 36])
+        results.append([tensor for step in range(10) for tensor in tensors_of(batches.batch(step))])
+        assert len(reads) == decoded
+    torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
 def test_images_and_labels_stay_aligned_through_resize_crop_and_flip():
@@ -57,7 +75,8 @@ def test_images_and_labels_stay_aligned_through_resize_crop_and_flip():
         assert (nearest == images.labels).float().mean() > 0.9
 
 
-def test_rare_class_sampling_finds_the_rare_class():
+@pytest.mark.parametrize("crops", ["paper", "aimed"])
+def test_rare_class_sampling_finds_the_rare_class(crops):
     own_data(images=6)
     for i in range(6):
         rows = (np.indices((48, 64)).sum(0) % 2).astype(np.uint8)
@@ -65,7 +84,7 @@ def test_rare_class_sampling_finds_the_rare_class():
         save(f"day/masks/{i}.png", rows)
 
     def share(**changes):
-        batches = loader(**changes)
+        batches = loader(data__crops=crops, rare_classes__share=1, **changes)
         return torch.cat([batches.batch(step).images.labels for step in range(40)]).eq(2).any(2).any(1).float().mean()
 
     assert share(rare_classes__enabled=False) < 0.1 and share() > 0.5
@@ -89,7 +108,9 @@ def test_margins_follow_the_image_and_padding_is_marked():
         image = np.full((48, 64, 3), 200, np.uint8)
         image[:4] = image[-12:] = image[:, :8] = 0
         save(f"night/{i}.png", image)
-    images = loader(data__margins=[4, 12, 8, 0], data__size=[32, 24], batch_size=8).batch(0).images
+    images = (
+        loader(data__margins=[4, 12, 8, 0], data__size=[32, 24], data__scale_jitter=1, batch_size=8).batch(0).images
+    )
     assert (images.target_pixels[:, 24:] == PADDING).all() and (images.labels[:, 24:] == 255).all()
     assert images.target_pixels[:, :24].equal(torch.where(images.target[:, 0, :24] > 100, USED, MARGIN).byte())
     assert images.target_pixels[:, 10, 0].unique().tolist() == [MARGIN, USED]  # some were flipped

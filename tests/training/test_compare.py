@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 from commands import ok, refused
-from samples import TRAIN, metrics, own_data
+from samples import DATA_FILE, TRAIN, metrics, own_data
 
 
 def variant(run, name, seed, miou, **changes):
@@ -47,12 +47,29 @@ def test_runs_are_grouped_by_what_differs():
     assert "None of these" in refused("copt-compare runs/unfinished")
     assert "no folder" in refused("copt-compare absent")
 
-    ok(f"{TRAIN} --steps 1 --out runs/coloured --method mic --set colour.source=true")
+    ok(f"{TRAIN} --steps 1 --out runs/coloured --method mic --set dice.weight=0.0")
     lines = ok("copt-compare runs").out.splitlines()
     assert [line[:23].strip() for line in lines[2:6]] == [
-        "mic colour.source=true",
+        "mic dice.weight=0.0",
         "mic",
         "copt copt.centred=true",
         "copt copt.centred=false",
     ]
-    assert lines[6] == "Unless a row says otherwise: colour.source=false"
+    assert lines[6] == "Unless a row says otherwise: dice.weight=1.0"
+
+
+def test_other_label_values_are_kept_apart_and_unscored_runs_show_their_verdict():
+    own_data()
+    for seed, text in enumerate([DATA_FILE, DATA_FILE, DATA_FILE.replace("0: road, 1: car", "1: road, 0: car")]):
+        Path("data.yaml").write_text(text)
+        wordy = "--set optimizer.weight_decay=0.5 --set colour.jitter=0.1 --set dice.weight=2" if seed == 1 else ""
+        ok(f"{TRAIN} --steps 1 --seed {seed} --out runs/{seed} {wordy}")
+    Path("data.yaml").write_text(DATA_FILE[: DATA_FILE.index("val:")])
+    ok(f"{TRAIN} --steps 2 --out runs/blind")
+    result, shown = json.loads(ok("copt-compare runs --json").out), ok("copt-compare runs").out
+    assert [entry["run"] for entry in result["apart"]] == ["runs/2"]
+    iou = metrics("runs/0")["iou"]
+    assert result["groups"][0]["weakest"]["iou"] == min(iou.values()) == iou[result["groups"][0]["weakest"]["class"]]
+    assert f"runs/blind: kept the {metrics('runs/blind')['kept']} model" in shown
+    assert max(map(len, shown.splitlines())) <= 80 and "dice.weight=2.0" in shown
+    assert "kept the" in ok("copt-compare runs/blind").out

@@ -8,6 +8,7 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from commands import call, ok, refused, start
@@ -139,6 +140,14 @@ def test_changes_to_the_result_are_refused_and_shown(stopped):
     ):
         assert difference in message
     assert before == (Path("run/last.pt").read_bytes(), Path("run/config.yaml").read_bytes())
+
+
+def test_other_labels_or_another_flip_are_refused(stopped):
+    stopped(f"{RUN} --out run", 2)
+    Path("data.yaml").write_text(f"{DATA_FILE}flip: false")
+    save("day/masks/1.png", np.array([1, 0, 7], np.uint8)[scene(10)[1]])
+    message = refused("copt-train --resume --out run")
+    assert "source images with other labels: 1.png" in message and "flip: was True, now False" in message
 
 
 def test_moved_inputs_resume_but_other_images_of_the_same_names_do_not(stopped):

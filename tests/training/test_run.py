@@ -290,7 +290,7 @@ def test_the_report_is_whole_and_names_stay_text(validated):
         "Pixel covariance beside text covariance",
     } <= page.images.keys()
     assert ("Confusion matrix" in page.images) == validated == (metrics("run")["miou"] is not None)
-    assert all(source.startswith("data:image/png") for source in page.images.values())
+    assert all(source.startswith("data:image/") for source in page.images.values())
 
 
 def test_a_class_that_vanishes_from_the_pseudo_labels_is_announced(monkeypatch):
@@ -301,7 +301,11 @@ def test_a_class_that_vanishes_from_the_pseudo_labels_is_announced(monkeypatch):
         return step_once(self, step, batch)
 
     monkeypatch.setattr(AdaptationStep, "__call__", collapsing)
-    warnings = [line for line in ok(f"{TRAIN} --steps 9 --set log_every=1").out.splitlines() if "vanished" in line]
+    warnings = [
+        line
+        for line in ok(f"{TRAIN} --steps 9 --set log_every=1 --set teacher.start=0").out.splitlines()
+        if "vanished" in line
+    ]
     assert warnings == ["Warning: vanished from the pseudo-labels by step 7: car."]
 
 

@@ -82,7 +82,7 @@ class OnlyMeta(TorchDispatchMode):
 )
 def test_a_full_size_step_reads_nothing_from_the_device(preset, settings):
     step = make_step(META, settings, preset)
-    batch, meter = make_batch(step, 0), Meter([str(row) for row in range(19)], Processes(META))
+    batch, meter = make_batch(step, 0), Meter(step.plan, [str(row) for row in range(19)], Processes(META))
     with OnlyMeta() as mode:
         meter.add(batch, step(1, batch))
     assert mode.operations > 1000

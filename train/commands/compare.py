@@ -22,15 +22,17 @@ def compare(
     plot: Annotated[Path, typer.Option(metavar="PNG", help="Where to draw the comparison.")] = Path("compare.png"),
 ) -> None:
     """Group runs by the settings in which they differ, with the mean and spread over their seeds."""
+    from ..report import comparison as showing
     from ..scoring import compare as comparing
 
     check_output(plot, ".png")
     comparison = comparing.compare(runs)
-    print(json.dumps(comparison, indent=2) if as_json else printable(comparing.table(comparison)), flush=True)
-    if not comparison["groups"]:
-        raise UserError("None of these is a finished run with a score.")
-    comparing.plot(comparison, plot)
-    print(f"Drew {plot}", file=sys.stderr)
+    print(json.dumps(comparison, indent=2) if as_json else printable(showing.table(comparison)), flush=True)
+    if comparison["groups"]:
+        showing.plot(comparison, plot)
+        print(f"Drew {plot}", file=sys.stderr)
+    elif not comparison["unscored"]:
+        raise UserError("None of these is a finished run.")
 
 
 def main() -> None:

@@ -23,6 +23,7 @@ def evaluate(
     data: DataOption = None,
     assignments: SetOption = None,
     as_json: JsonOption = False,
+    per_image: Annotated[Path | None, typer.Option(metavar="CSV", help="Also write each image's scores.")] = None,
     submission: Annotated[
         Path | None,
         typer.Option(metavar="ZIP", help="Also predict the test images, for the benchmark's server."),
@@ -36,32 +37,38 @@ def evaluate(
     """Score a model on validation images: by default, those of its own run."""
     check_output(submission, ".zip")
     check_output(tsne, ".png")
-    if submission and submission.exists():
-        raise UserError(f"{submission} already exists. Choose another name, or remove it.")
+    check_output(per_image, ".csv")
+    for path in (submission, per_image):
+        if path and path.exists():
+            raise UserError(f"{path} already exists. Choose another name, or remove it.")
 
     from ..planning.layers import parse_assignments
     from ..scoring.evaluation import Evaluation
-    from ..scoring.scores import score_table
+    from ..scoring.scores import MEASURES, score_table, write_per_image
     from ..scoring.submission import submission_split, write_submission
 
     evaluation = Evaluation(Path(model), preset, data, parse_assignments(assignments or []), device)
     test_split = submission_split(evaluation.config.data) if submission else None
     pretrained = evaluation.pretrained_encoder() if tsne else None
-    summary: dict[str, Any] = {"miou": None, "iou": {}}
+    summary: dict[str, Any] = {"miou": None, **{key: {} for key in MEASURES}}
     try:
-        split = evaluation.val_split()
+        found = evaluation.validation_set()
     except UserError as error:
-        if tsne or not submission:
+        if tsne or per_image or not submission:
             raise
         notice(f"There are no scores, only the submission. {error}")
     else:
-        summary = evaluation.scores(split)
+        split, scores = found.split, evaluation.scores(found)
+        summary = scores.summary(evaluation.config.data.source)
         if not as_json:
             say(f"{split.name}, {len(split.samples):,} images:\n{score_table(summary)}")
+        if per_image:
+            write_per_image(scores, per_image)
+            print(f"Wrote {per_image}", file=sys.stderr)
         if tsne and pretrained:
             from ..scoring.tsne import draw_tsne
 
-            draw_tsne(evaluation.segmenter, pretrained, split, tsne)
+            draw_tsne(evaluation.segmenter, pretrained, split, evaluation.range_for(found), tsne)
             print(f"Drew {tsne}", file=sys.stderr)
     if submission and test_split:
         write_submission(evaluation.segmenter, test_split, submission)

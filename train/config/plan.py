@@ -8,6 +8,7 @@ from . import schema
 
 
 class ModelPlan(schema.ModelConfig, frozen=True):
+    detail_path: bool = False
     drop_path: float
     freeze_blocks: int
     freeze_statistics: bool
@@ -16,6 +17,7 @@ class ModelPlan(schema.ModelConfig, frozen=True):
 class DataPlan(schema.DataConfig, frozen=True):
     size: schema.WorkingSize
     source_size: schema.WorkingSize
+    flip: bool = True
 
 
 class RareClassPlan(schema.RareClassConfig, frozen=True):
@@ -40,6 +42,7 @@ class MaskingPlan(schema.MaskingConfig, frozen=True):
 
 class RuntimePlan(schema.RuntimeConfig, frozen=True):
     precision: schema.Precision
+    prediction_precision: schema.Precision = "float32"
     workers: int
 
 
@@ -59,10 +62,23 @@ class Plan(schema.Config, frozen=True):
         return self.feature_distance.weight > 0 and bool(self.feature_distance.classes)
 
     @property
+    def opening_steps(self) -> int:
+        """How many steps train on labelled images alone, before self-training starts."""
+        return int(self.teacher.start * self.steps) if self.uses_teacher else 0
+
+    def adapts_at(self, step: int) -> bool:
+        return self.uses_teacher and step >= self.opening_steps
+
+    @property
     def preprocessing(self) -> Preprocessing:
         size = limit_of(self.data.size)
         window = self.data.crop if self.data.sliding or size is None else None
-        return Preprocessing(size=size, window=window, range=self.data.target_range)
+        return Preprocessing(
+            size=size,
+            window=window,
+            range=self.data.target_range,
+            bfloat16=self.runtime.prediction_precision == "bfloat16",
+        )
 
 
 def limit_of(size: Size | str | None) -> Size | None:
@@ -76,6 +92,7 @@ def architecture_of(config: schema.Config) -> Architecture:
         head_width=model.head_width,
         detail_size=detail_size(config.data.crop) if model.hrda else None,
         input_scale=model.input_scale,
+        detail_path=bool(model.detail_path),
     )
 
 

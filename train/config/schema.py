@@ -39,6 +39,7 @@ class ModelConfig(Schema):
     encoder: str = "mit-b5"
     weights: str = "pretrained"
     hrda: bool = False
+    detail_path: bool | None = False
     head_width: int = Field(256, ge=1, le=4096)
     input_scale: float = Field(1.0, gt=0, le=8)
     dropout: Rate = 0.1
@@ -58,6 +59,10 @@ class DataConfig(Schema):
     size: WorkingSize | None = None
     source_size: WorkingSize | None = None
     sliding: bool = True
+    flip: bool | None = None
+    crops: Annotated[Literal["paper", "aimed"], Word] = "paper"
+    scale_jitter: float = Field(1.0, ge=1, le=4)
+    labelled_share: Share = 0.5
     max_class_share: Share = 0.75
     margins: tuple[Count, Count, Count, Count] = (0, 0, 0, 0)
     crop_margins: tuple[Count, Count] = (0, 0)
@@ -80,6 +85,7 @@ class OptimizerConfig(Schema):
     weight_decay: Weight = 0.01
     warmup: Count | None = None
     warmup_start: Share = 1e-6
+    restart: Weight = 0.5
 
 
 class FeatureDistanceConfig(Schema):
@@ -88,7 +94,12 @@ class FeatureDistanceConfig(Schema):
     min_share: float = Field(0.75, gt=0.5, le=1)
 
 
+class DiceConfig(Schema):
+    weight: Weight = 0.0
+
+
 class TeacherConfig(Schema):
+    start: Rate = 0.0
     decay: Share | None = 0.999
     threshold: Share = 0.968
     mirror: bool = False
@@ -106,6 +117,7 @@ class MaskingConfig(Schema):
 
 
 class ColourConfig(Schema):
+    kind: Annotated[Literal["paper", "camera"], Word] = "paper"
     jitter: float = Field(0.2, ge=0, le=0.5)
     jitter_probability: Share = 0.8
     blur_probability: Share = 0.5
@@ -122,6 +134,7 @@ class CoPTConfig(Schema):
 class RuntimeConfig(Schema):
     device: Annotated[str, Word] = "auto"
     precision: Precision | None = None
+    prediction_precision: Precision | None = "float32"
     workers: int | None = Field(None, ge=0, le=256)
     activation_checkpointing: bool = False
     compile: bool = False
@@ -139,6 +152,7 @@ class Config(Schema):
     log_every: Interval = 50
     checkpoint_every: Interval = 1000
     validate_every: Interval | None = None
+    check_images: int = Field(0, ge=0, le=1000)
     report: bool = True
 
     model: ModelConfig = ModelConfig()
@@ -146,6 +160,7 @@ class Config(Schema):
     rare_classes: RareClassConfig = RareClassConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     feature_distance: FeatureDistanceConfig = FeatureDistanceConfig()
+    dice: DiceConfig = DiceConfig()
     teacher: TeacherConfig = TeacherConfig()
     mix: MixConfig = MixConfig()
     masking: MaskingConfig = MaskingConfig()

@@ -14,7 +14,7 @@ from .schema import Config, Settings, flatten
 FORMAT_VERSION = 3
 """Of `config.yaml`. A file that a user writes need not give it."""
 
-ARCHITECTURE = ("model.encoder", "model.hrda", "model.head_width", "model.input_scale")
+ARCHITECTURE = ("model.encoder", "model.hrda", "model.detail_path", "model.head_width", "model.input_scale")
 """With `init`, these are the model's, whatever is asked."""
 
 # These leave the model as it is, or say where inputs lie whose contents are compared instead.
@@ -50,6 +50,7 @@ def read_settings(content: dict[str, Any], origin: Path) -> tuple[Settings, Sett
     if isinstance(derived, list):  # format 2 gave the keys alone, and no number of workers
         if values.get("runtime.workers") is None:
             values["runtime.workers"], derived = 1, [*derived, "runtime.workers"]
+        values.setdefault("data.labelled_share", 0)  # its runs trained on no target labels
         return values, {key: value for key, value in values.items() if key in derived}
     if not isinstance(derived, dict):
         return values, None

@@ -26,7 +26,7 @@ class Images(NamedTuple):
     """N×3×H×W: bytes from the loader, normalised for the step."""
     labels: Tensor
     target: Tensor
-    """Like `source`, and empty if the method has no teacher."""
+    """Like `source`, and empty in a step without self-training."""
     target_pixels: Tensor
     """N×H×W of MARGIN, USED or PADDING."""
 
@@ -40,15 +40,26 @@ class ColourDraws(NamedTuple):
     """N: the blur's width, or NO_BLUR."""
 
 
+class CameraDraws(NamedTuple):
+    matrix: Tensor
+    """N×3×3: exposure, white balance, saturation and hue, as one linear map of RGB."""
+    tone: Tensor
+    """N×2: the contrast's gain, and the gamma."""
+    sigma: Tensor
+
+
+Colours = ColourDraws | CameraDraws
+
+
 class Draws(NamedTuple):
     corners: Tensor
     """3×2: where the detail crop of the source, mixed and masked pass begins."""
     mix_classes: Tensor
     """N×256: whether each label value is pasted from the source image."""
     keep_blocks: Tensor
-    source_colour: ColourDraws
-    mix_colour: ColourDraws
-    masked_colour: ColourDraws
+    source_colour: Colours
+    mix_colour: Colours
+    masked_colour: Colours
 
 
 class Batch(NamedTuple):
@@ -87,8 +98,10 @@ def draw(rng: np.random.Generator, plan: Plan, network: Network, label_values: n
     )
 
 
-def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: bool) -> ColourDraws:
+def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: bool) -> Colours:
     """One toss each decides jitter and blur for the whole batch. `shared` gives it one order and one sigma."""
+    if colour.kind == "camera":
+        return _draw_camera(rng, colour, n)
     jittered, blurred = rng.random(2) < (colour.jitter_probability, colour.blur_probability)
     factors = rng.uniform(-colour.jitter, colour.jitter, (n, 4)) + np.array([1, 1, 1, 0])
     order = rng.permuted(np.tile(np.arange(4), (n, 1)), axis=1)
@@ -100,3 +113,19 @@ def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: 
         torch.from_numpy(factors).float(),
         torch.from_numpy(np.where(blurred, sigma, NO_BLUR)).float(),
     )
+
+
+def _draw_camera(rng: np.random.Generator, colour: ColourConfig, n: int) -> CameraDraws:
+    """What another camera, or other light, does to a picture. Each image has its own tosses."""
+    strength = colour.jitter * (rng.random((n, 1, 1)) < colour.jitter_probability)
+
+    def spread(reach: float, rows: int = 1) -> np.ndarray:
+        return reach * strength * rng.uniform(-1, 1, (n, rows, 1))
+
+    grey, turn = np.full((3, 3), 1 / 3), np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
+    angle, saturation = spread(3), np.exp(spread(2.5)) * (rng.random((n, 1, 1)) >= strength / 2)
+    matrix = grey + saturation * (np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * turn)
+    matrix *= np.exp(spread(2) + spread(0.5, rows=3))
+    tone = np.exp(np.concatenate([spread(2.5), spread(2)], axis=1))[:, :, 0]
+    sigma = np.where(rng.random(n) < colour.blur_probability, rng.uniform(0.15, 1.15, n), NO_BLUR)
+    return CameraDraws(*(torch.from_numpy(values).float() for values in (matrix, tone, sigma)))

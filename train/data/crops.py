@@ -1,22 +1,23 @@
-"""Resize, crop and flip. The crop is chosen on the label, so an image is decoded once and only its crop resized."""
+"""Zoom, crop and flip. The crop is chosen on the labels, so only that part of the image is resized."""
 
-from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from copt_uda.classes import IGNORE
-from copt_uda.inference.preprocessing import fitted_size, needs_antialiasing, resize_image
-from copt_uda.io.images import Pixels, read_image
+from copt_uda.inference.preprocessing import Size
+from copt_uda.io.images import Pixels
 
-from ..config.plan import Plan, limit_of
-from .batch import MARGIN, PADDING, USED
+from ..config.plan import Plan
+from .batch import MARGIN, PADDING
+from .copies import Copy, nearest_positions, resize_nearest
 from .labels import histogram
-from .split import Sample, Split
 
 TRIES = 10
 """How many crops are tested before one more is taken as it is."""
+AIM_BORDER = 0.15
+"""The share of its side that an aimed crop leaves, at least, round the pixel that it aims at."""
 
 
 class Box(NamedTuple):
@@ -24,83 +25,82 @@ class Box(NamedTuple):
     columns: slice
 
 
-def resize_nearest(values: Pixels, size: tuple[int, int]) -> Pixels:
-    if values.shape[::-1] == size:
-        return values
-    return np.asarray(cv2.resize(values, size, interpolation=cv2.INTER_NEAREST), np.uint8)
-
-
-def resized_crop(image: Pixels, size: tuple[int, int], box: Box) -> Pixels:
-    """`resize_image(image, size)[box]`, to within one grey level."""
-    if image.shape[1::-1] == size or needs_antialiasing(image.shape[1], size[0]):
-        return resize_image(image, size)[box]
-    x, y = image.shape[1] / size[0], image.shape[0] / size[1]
-    to_source = np.array([[x, 0, (box.columns.start + 0.5) * x - 0.5], [0, y, (box.rows.start + 0.5) * y - 0.5]])
-    shape = box.columns.stop - box.columns.start, box.rows.stop - box.rows.start
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(image, to_source, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE), np.uint8)
+def resized_crop(image: Pixels, size: Size, box: Box) -> Pixels:
+    """The `box` of `image` resized to `size`, bilinearly."""
+    if image.shape[1::-1] == size:
+        return image[box]
+    corners = np.array([[box.columns.start, box.rows.start], [box.columns.stop, box.rows.stop]])
+    part = corners * image.shape[1::-1] / size
+    left, top = near = np.maximum(part[0] - 4, 0).astype(int)  # Pillow would copy the whole image
+    around = Image.fromarray(image[top : int(part[1, 1]) + 5, left : int(part[1, 0]) + 5])
+    width, height = (corners[1] - corners[0]).tolist()
+    return np.asarray(around.resize((width, height), Image.Resampling.BILINEAR, tuple((part - near).ravel())))
 
 
 class Cropper:
     def __init__(self, plan: Plan, mean: tuple[float, ...]):
         self.data = plan.data
+        self.aimed = plan.data.crops == "aimed"
         self.rare_pixels = plan.rare_classes.crop_pixels
-        self.padding = tuple(round(value) for value in mean)
+        self.padding = np.round(mean).astype(np.uint8)
 
-    def source(
-        self, split: Split, sample: Sample, wanted: int | None, rng: np.random.Generator
-    ) -> tuple[Pixels, Pixels]:
+    def labelled(self, copy: Copy, wanted: int | None, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop and its labels. If it can, it shows the `wanted` class."""
-        image = read_image(Path(sample.image), self.data.source_range)
-        size = fitted_size(image.shape[1::-1], limit_of(self.data.source_size))
-        labels = resize_nearest(split.read_label(sample), size)
-        for _ in range(TRIES + 1):
-            box, counts = self._varied_box(labels, rng)
-            if wanted is None or counts[wanted] > self.rare_pixels:
-                break
-        return self._finish(resized_crop(image, size, box), labels[box], IGNORE, rng)
+        size = copy.size
+        if (most := self.data.scale_jitter) > 1:
+            zoom = most ** rng.uniform(-1, 1)
+            size = max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
+        box = (self._aimed_box if self.aimed else self._papers_box)(copy.values, size, wanted, rng)
+        return self._finish(resized_crop(copy.image, size, box), self._values(copy, size, box), IGNORE, rng)
 
-    def target(self, sample: Sample, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+    def target(self, copy: Copy, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop, and which of its pixels the pseudo-labels may train."""
-        image = read_image(Path(sample.image), self.data.target_range)
-        size = fitted_size(image.shape[1::-1], limit_of(self.data.size))
-        box = self._box(size, rng)
-        top, bottom, left, right = self.data.margins
-        rows = _inside(image.shape[0], top, bottom, size[1])[box.rows]
-        columns = _inside(image.shape[1], left, right, size[0])[box.columns]
-        rows = rows * _inside(len(rows), *self.data.crop_margins, len(rows))
-        return self._finish(resized_crop(image, size, box), np.outer(rows, columns), PADDING, rng)
+        box = self._box(copy.size, rng)
+        uses, (top, bottom) = self._values(copy, copy.size, box), self.data.crop_margins
+        for edge in (uses[:top], uses[max(len(uses) - bottom, 0) :]):
+            edge[edge != PADDING] = MARGIN
+        return self._finish(resized_crop(copy.image, copy.size, box), uses, PADDING, rng)
 
-    def _box(self, size: tuple[int, int], rng: np.random.Generator) -> Box:
+    def _values(self, copy: Copy, size: Size, box: Box) -> Pixels:
+        (height, width), aimed = copy.values.shape, self.aimed
+        rows, columns = nearest_positions(height, size[1], aimed), nearest_positions(width, size[0], aimed)
+        return copy.values.take(rows[box.rows], 0).take(columns[box.columns], 1)
+
+    def _box(self, size: Size, rng: np.random.Generator) -> Box:
+        return self._box_at([rng.integers(max(side - self.data.crop, 0) + 1) for side in size[::-1]], size)
+
+    def _box_at(self, corner: list[np.int64], size: Size) -> Box:
         crop = self.data.crop
-        starts = [(int(rng.integers(max(side - crop, 0) + 1)), side) for side in size[::-1]]
+        starts = [(max(min(int(at), side - crop), 0), side) for at, side in zip(corner, size[::-1], strict=True)]
         return Box(*(slice(start, min(start + crop, side)) for start, side in starts))
 
-    def _varied_box(self, labels: Pixels, rng: np.random.Generator) -> tuple[Box, np.ndarray]:
-        """A box that no one class dominates, and its class counts."""
+    def _aimed_box(self, labels: Pixels, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
+        """Round a random pixel of the class, which finds it however small it is."""
+        if wanted is None or not len(pixels := np.flatnonzero(labels == wanted)):
+            return self._box(size, rng)
+        aim = np.array(divmod(rng.choice(pixels), labels.shape[1])) * size[::-1] / labels.shape
+        return self._box_at(list(aim - self.data.crop * rng.uniform(AIM_BORDER, 1 - AIM_BORDER, 2)), size)
+
+    def _papers_box(self, labels: Pixels, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
+        """Random boxes are tried for one that no class dominates, and those for one with enough of the class."""
+        labels = resize_nearest(labels, size, centred=False)
         for _ in range(TRIES + 1):
-            box = self._box((labels.shape[1], labels.shape[0]), rng)
-            counts = histogram(labels[box])[:IGNORE]
-            if counts.max() < self.data.max_class_share * counts.sum():
+            for _ in range(TRIES + 1):
+                box = self._box(size, rng)
+                counts = histogram(labels[box])[:IGNORE]
+                if counts.max() < self.data.max_class_share * counts.sum():
+                    break
+            if wanted is None or counts[wanted] > self.rare_pixels:
                 break
-        return box, counts
+        return box
 
     def _finish(self, image: Pixels, values: Pixels, padding: int, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """Flip at random, then pad to the crop size at the bottom and right."""
-        flipped = rng.random() < 0.5
-        gaps = 0, self.data.crop - values.shape[0], 0, self.data.crop - values.shape[1]
-        first, second = (
-            np.asarray(
-                cv2.copyMakeBorder(cv2.flip(a, 1) if flipped else a, *gaps, cv2.BORDER_CONSTANT, value=fill),
-                np.uint8,
-            )
-            for a, fill in ((image, self.padding), (values, (padding,)))
-        )
-        return first, second
-
-
-def _inside(length: int, before: int, after: int, resized: int) -> Pixels:
-    """One axis of the margins, resized as the image is."""
-    line = np.full((1, length), MARGIN, np.uint8)
-    line[0, before : max(length - after, 0)] = USED
-    return resize_nearest(line, (resized, 1)).ravel()
+        way = -1 if rng.random() < 0.5 and self.data.flip else 1
+        side, (height, width) = self.data.crop, values.shape
+        image, values = image[:, ::way], values[:, ::way]
+        if (height, width) == (side, side):
+            return image, values
+        padded = np.full((side, side, 3), self.padding), np.full((side, side), padding, np.uint8)
+        padded[0][:height, :width], padded[1][:height, :width] = image, values
+        return padded

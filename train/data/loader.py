@@ -12,13 +12,15 @@ from torch import Tensor
 from copt_uda.io.images import Pixels
 from copt_uda.models.network import Network
 
-from ..config.plan import Plan
+from ..config.plan import Plan, limit_of
 from .batch import Batch, Images, draw, map_tensors
+from .copies import Copies, Copy
 from .crops import Cropper
 from .dataset import Data
 from .labels import histogram
 from .prefetch import prefetch
 from .rare_classes import RareClassSampler
+from .survey import Survey
 
 SOURCE_STREAM, TARGET_STREAM, DRAWS_STREAM, DROPOUT_STREAM = range(4)
 
@@ -35,7 +37,10 @@ def seed_dropout(seed: int, rank: int, step: int) -> None:
 class Loader:
     def __init__(self, plan: Plan, data: Data, network: Network, rank: int = 0):
         self.plan, self.data, self.network, self.rank = plan, data, network, rank
-        self.sampler = RareClassSampler(data.source, plan.rare_classes, (plan.seed, rank))
+        self.sampler = RareClassSampler(data.source, plan, rank)
+        labelled = data.labelled if plan.data.labelled_share else None
+        self.target_sampler = RareClassSampler(labelled, plan, rank) if labelled else None
+        self.copies = Copies(plan.data.margins, centred=plan.data.crops == "aimed")
         self.cropper = Cropper(plan, network.encoder.mean)
         self.device = network.mean.device
 
@@ -45,17 +50,16 @@ class Loader:
             yield map_tensors(lambda tensor: tensor.to(self.device, non_blocking=True), batch)
 
     def batch(self, step: int) -> Batch:
-        plan, split = self.plan, self.data.source.split
+        plan, target = self.plan, self.data.target
         source_rng, target_rng, draws_rng = (
             random_stream(plan.seed, self.rank, step, stream) for stream in (SOURCE_STREAM, TARGET_STREAM, DRAWS_STREAM)
         )
         sources, targets = [], []
         for slot in range(step * plan.batch_size, (step + 1) * plan.batch_size):
-            index, wanted = self.sampler.draw(source_rng, slot)
-            sources.append(self.cropper.source(split, split.samples[index], wanted, source_rng))
-            if plan.uses_teacher and self.data.target:
-                samples = self.data.target.split.samples
-                targets.append(self.cropper.target(samples[target_rng.integers(len(samples))], target_rng))
+            sources.append(self._labelled_crop(slot, source_rng))
+            if target and plan.adapts_at(step):
+                index = int(target_rng.integers(len(target.split.samples)))
+                targets.append(self.cropper.target(self.copy_of(target, index), target_rng))
         values = np.flatnonzero(sum(histogram(labels) for _, labels in sources))
         images = Images(*self._stack(sources), *self._stack(targets))
         batch = Batch(images, draw(draws_rng, plan, self.network, values))
@@ -63,6 +67,21 @@ class Loader:
             return batch
         with torch.cuda.device(self.device):  # a new thread starts on GPU 0
             return map_tensors(Tensor.pin_memory, batch)
+
+    def copy_of(self, found: Survey, index: int) -> Copy:
+        data = self.plan.data
+        source = found is self.data.source
+        size, deep_range = (data.source_size, data.source_range) if source else (data.size, data.target_range)
+        return self.copies.of(found.split, found.split.samples[index], limit_of(size), deep_range)
+
+    def _labelled_crop(self, slot: int, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+        """Labelled target images get a steady share of the crops, however few they are."""
+        share = self.plan.data.labelled_share if self.target_sampler else 0
+        sampler, turn = self.sampler, slot - int(slot * share)
+        if self.target_sampler and int((slot + 1) * share) > int(slot * share):
+            sampler, turn = self.target_sampler, int(slot * share)
+        index, wanted = sampler.draw(rng, turn)
+        return self.cropper.labelled(self.copy_of(sampler.found, index), wanted, rng)
 
     def _stack(self, pairs: list[tuple[Pixels, Pixels]]) -> tuple[Tensor, Tensor]:
         side = self.plan.data.crop

@@ -113,7 +113,8 @@ def _start_from(student: Network, classes: ClassSet, init: Model) -> None:
     state, fresh = init.network.state_dict(), student.state_dict()
     for key in [key for key in fresh if not key.startswith("encoder.") and ".classifier." in key]:
         rows = enumerate(init.classes.rows(classes.names))
-        state[key] = torch.stack([fresh[key][new] if old is None else state[key][old] for new, old in rows])
+        random, learnt = fresh[key].chunk(len(classes)), state[key].chunk(len(init.classes))
+        state[key] = torch.cat([random[new] if old is None else learnt[old] for new, old in rows])
     student.load_state_dict(state)
 
 

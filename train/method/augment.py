@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.batch import NO_JITTER, ColourDraws
+from ..data.batch import NO_JITTER, CameraDraws, ColourDraws
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 MAX_TAPS = 15
@@ -40,6 +40,14 @@ def _through_hsv(rgb: Tensor, saturation_gain: Tensor, turns: Tensor) -> Tensor:
     phases = torch.arange(5, 0, -2, device=rgb.device).view(3, 1, 1)
     k = (sixths + 6 * turns + phases) % 6
     return value - value * saturation * torch.minimum(k, 4 - k).clamp_(0, 1)
+
+
+def camera(images: Tensor, draws: CameraDraws, mean: Tensor, std: Tensor) -> Tensor:
+    """A linear map of the colours, then contrast about each channel's mean, then gamma."""
+    rgb = (draws.matrix.to(images.dtype) @ ((images * std + mean) / 255).flatten(2)).view(images.shape)
+    contrast, gamma = draws.tone.to(rgb.dtype).T[:, :, None, None, None]
+    rgb = torch.lerp(rgb.mean((2, 3), keepdim=True), rgb, contrast).clamp_(0, 1).pow_(gamma)
+    return ((rgb * 255 - mean) / std).contiguous(memory_format=torch.channels_last)
 
 
 def blur(images: Tensor, sigma: Tensor) -> Tensor:

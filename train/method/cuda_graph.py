@@ -16,12 +16,15 @@ class Graphed:
 
     def __init__(self, compute: Callable[[Batch], Outcome]):
         self.compute = compute
-        self.calls = 0
+        self.calls = self.targets = 0
         self.stream = torch.cuda.Stream()
         self.graph = torch.cuda.CUDAGraph()
         self.captured: tuple[Batch, Outcome] | None = None
 
     def __call__(self, batch: Batch) -> Outcome:
+        if len(batch.images.target) != self.targets:  # self-training has started, with other passes
+            self.calls, self.captured, self.graph = 0, None, torch.cuda.CUDAGraph()
+            self.targets = len(batch.images.target)
         self.calls += 1
         if self.calls <= EAGER_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())

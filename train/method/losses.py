@@ -1,4 +1,4 @@
-"""MIC's loss terms, with static shapes and in at least float32."""
+"""The loss terms, with static shapes and in at least float32."""
 
 import torch
 import torch.nn.functional as F
@@ -13,21 +13,36 @@ from copt_uda.precision import widen
 DETAIL_WEIGHT = 0.1
 
 
-def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
-    """The mean over all pixels, ignored and weightless ones included."""
-    logits = resize(widen(logits).contiguous(), labels.shape[1:])
-    losses = F.cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none")
-    return (losses if weights is None else losses * weights).mean()
+def pixel_loss(logits: Tensor, labels: Tensor, weights: Tensor | None, dice: float) -> Tensor:
+    """Cross-entropy as the mean over all pixels, ignored and weightless ones included; and `dice` times soft Dice."""
+    logarithms = resize(widen(logits).contiguous(), labels.shape[1:]).log_softmax(1)
+    losses = F.nll_loss(logarithms, labels, ignore_index=IGNORE, reduction="none")
+    loss = (losses if weights is None else losses * weights).mean()
+    return loss + dice * soft_dice(logarithms.exp(), labels, weights) if dice else loss
+
+
+def soft_dice(probabilities: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+    """One minus Dice, averaged over the classes in the batch, so that a thin class counts as much as a large one.
+
+    Like the cross-entropy, it shrinks with the pixels' mean weight.
+    """
+    counted = (labels != IGNORE).to(probabilities.dtype)
+    counted = (counted if weights is None else counted * weights)[:, None]
+    rows = torch.arange(probabilities.shape[1], device=labels.device)[:, None, None]
+    truth = (labels[:, None] == rows) * counted
+    overlap, actual, predicted = (x.sum((0, 2, 3)) for x in (probabilities * truth, truth, probabilities * counted))
+    misses = (1 - (2 * overlap + 1) / (actual + predicted + 1)) * (actual > 0)
+    return counted.mean() * misses.sum() / (actual > 0).sum().clamp_min(1)
 
 
 def segmentation_loss(
-    output: Output, labels: Tensor, weights: Tensor | None, corner: Tensor, detail_size: int | None
+    output: Output, labels: Tensor, weights: Tensor | None, corner: Tensor, detail_size: int | None, dice: float
 ) -> Tensor:
-    loss = cross_entropy(output.logits, labels, weights)
+    loss = pixel_loss(output.logits, labels, weights, dice)
     if output.detail is None or detail_size is None:
         return loss
     weights = None if weights is None else crop_at(weights, corner, detail_size)
-    detail = cross_entropy(output.detail, crop_at(labels, corner, detail_size), weights)
+    detail = pixel_loss(output.detail, crop_at(labels, corner, detail_size), weights, dice)
     return (1 - DETAIL_WEIGHT) * loss + DETAIL_WEIGHT * detail
 
 

@@ -17,10 +17,10 @@ from copt_uda.models.network import Network, Output
 from copt_uda.precision import true_float32
 
 from ..config.plan import Plan
-from ..data.batch import Batch, ColourDraws, Draws, Images
+from ..data.batch import Batch, CameraDraws, Colours, Draws, Images
 from . import augment
 from .losses import cells_filled, feature_distance, segmentation_loss
-from .optimizer import build_optimizer, rate_factor, set_rates
+from .optimizer import build_optimizer, phased_factor, set_rates
 from .teacher import PseudoLabels, Teacher
 
 SOURCE, MIX, MASKED = range(3)
@@ -49,18 +49,18 @@ class AdaptationStep:
         self.reference = reference
         self.distance_classes = distance_classes
         self.copt = copt
-        self.teacher = Teacher(student, plan.teacher) if plan.uses_teacher else None
+        self.teacher = Teacher(student, plan.teacher, plan.data.flip) if plan.uses_teacher else None
         self.optimizer = build_optimizer(student, plan.optimizer)
         self.finite = torch.ones((), dtype=torch.bool, device=student.mean.device)
         self.trained: nn.Module = student
         """The student, or its wrapper when there are several processes."""
         self.gradients: Callable[[Batch], Outcome] = self.compute_gradients
-        self.last_pass = MASKED if plan.uses_masking else MIX if plan.uses_mix else SOURCE
+        self.last_pass = SOURCE
 
     def __call__(self, step: int, batch: Batch) -> Outcome:
-        set_rates(self.optimizer, rate_factor(step, self.plan.steps, self.plan.optimizer))
-        if self.teacher:
-            self.teacher.follow(step)
+        set_rates(self.optimizer, phased_factor(step, self.plan))
+        if self.teacher and self.plan.adapts_at(step):
+            self.teacher.follow(step - self.plan.opening_steps)
         with true_float32():
             outcome = self.gradients(batch)
         self.finite &= torch.stack(list(outcome.losses.values())).isfinite().all()
@@ -70,15 +70,17 @@ class AdaptationStep:
     def compute_gradients(self, batch: Batch) -> Outcome:
         self.optimizer.zero_grad()
         images, draws = self._normalised(batch.images), batch.draws
+        teacher = self.teacher if len(images.target) else None
+        self.last_pass = SOURCE if teacher is None else MASKED if self.plan.uses_masking else MIX
         views = {"source": images.source}
         if self.plan.colour.source:
             views["source"] = self._recolour(images.source, draws.source_colour)
         losses = self._source_pass(views["source"], images.labels, draws)
-        if self.teacher is None:
+        if teacher is None:
             return Outcome(losses, None, views)
 
         with self._autocast():
-            pseudo = self.teacher.label(images.target, images.target_pixels)
+            pseudo = teacher.label(images.target, images.target_pixels)
         views["target"] = images.target
         if self.plan.uses_mix:
             views["mixed"], labels, weights = self._mix(images, pseudo, draws)
@@ -135,7 +137,9 @@ class AdaptationStep:
     def _segment(self, images: Tensor, labels: Tensor, weights: Tensor | None, corner: Tensor) -> tuple[Output, Tensor]:
         with self._autocast():
             output: Output = self.trained(images, corner)
-        return output, segmentation_loss(output, labels, weights, corner, self.student.detail_size)
+        return output, segmentation_loss(
+            output, labels, weights, corner, self.student.detail_size, self.plan.dice.weight
+        )
 
     def _normalised(self, images: Images) -> Images:
         if not images.source.is_floating_point():
@@ -143,8 +147,10 @@ class AdaptationStep:
             images = images._replace(source=normalise(images.source), target=normalise(images.target))
         return images._replace(labels=images.labels.long())
 
-    def _recolour(self, images: Tensor, draws: ColourDraws) -> Tensor:
-        if self.plan.colour.jitter_probability:
+    def _recolour(self, images: Tensor, draws: Colours) -> Tensor:
+        if isinstance(draws, CameraDraws):
+            images = augment.camera(images, draws, self.student.mean, self.student.std)
+        elif self.plan.colour.jitter_probability:
             images = augment.jitter(images, draws, self.student.mean, self.student.std)
         return augment.blur(images, draws.sigma) if self.plan.colour.blur_probability else images
 

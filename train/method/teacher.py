@@ -28,8 +28,8 @@ def teacher_share(step: int, decay: float) -> float:
 
 
 class Teacher:
-    def __init__(self, student: Network, plan: TeacherPlan):
-        self.plan = plan
+    def __init__(self, student: Network, plan: TeacherPlan, flip: bool):
+        self.plan, self.mirror = plan, plan.mirror and flip
         self.network = deepcopy(student).requires_grad_(False).eval()
         for module, students in zip(self.network.modules(), student.modules(), strict=True):
             if isinstance(module, BATCH_NORM):
@@ -47,12 +47,12 @@ class Teacher:
     @torch.no_grad()
     def label(self, images: Tensor, pixels: Tensor) -> PseudoLabels:
         probabilities = self.probabilities(images)
-        if self.plan.mirror:
+        if self.mirror:
             probabilities.add_(self.probabilities(images.flip(3)).flip(3)).mul_(0.5)
         confidence, labels = probabilities.max(1)
         inside = pixels != PADDING
         confident = ((confidence >= self.plan.threshold) & inside).sum()
-        quality = confident.to(confidence.dtype) / inside.sum()
+        quality = confident.to(confidence.dtype) / inside.sum().clamp_min(1)
         return PseudoLabels(labels, quality * (pixels == USED), quality)
 
     def probabilities(self, images: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from ..config.plan import Plan
 from ..config.schema import Config
 from ..config.stored import ARCHITECTURE, canonical
 from ..data.catalogue import Catalogue
-from ..data.dataset import Data, load_data, remarks
+from ..data.dataset import Data, load_data
 from .rules import Facts, resolve
 
 
@@ -35,9 +35,8 @@ def read_inputs(
     if unknown := [name for name, row in zip(names, data.classes.rows(names), strict=True) if row is None]:
         raise UserError(f"feature_distance.classes names {listing(unknown)}, which the data's classes do not.")
 
-    for role, found in (("source", data.source), ("target", data.target), ("val", data.val)):
-        for remark in remarks(role, found) if found else ():
-            notice(remark)
+    for remark in data.notices:
+        notice(remark)
     if not saved:
         _say_what_was_chosen(request, plan, facts)
         if artifact:
@@ -47,7 +46,7 @@ def read_inputs(
 
 def _say_what_was_chosen(request: Config, plan: Plan, facts: Facts) -> None:
     asked, planned = canonical(request), plan.flat()
-    if changed := [f"{key}={planned[key]}" for key in ARCHITECTURE if planned[key] != asked[key]]:
+    if changed := [f"{key}={planned[key]}" for key in ARCHITECTURE if asked[key] not in (None, planned[key])]:
         notice(f"The architecture is that of {request.init}: {', '.join(changed)}.")
     size = plan.data.size
     if request.data.size is None and size != "native" and abs(min(size) - min(facts.size)) > 1:

@@ -135,7 +135,10 @@ def _choose_preset(given: Settings, named: bool) -> tuple[str, str]:
 
 def _read_file(path: Path) -> tuple[Settings, bool]:
     """Its settings, and whether a run wrote it. Such a file is whole, so no preset adds to it."""
-    values, derived = read_settings(read_yaml_mapping(path), path)
+    content = read_yaml_mapping(path)
+    values, derived = read_settings(content, path)
+    if derived and isinstance(content["derived"], list):  # format 2 had another rule, so this would not repeat its run
+        derived.pop("runtime.precision", None)
     return values | dict.fromkeys(derived or ()), derived is not None
 
 

@@ -3,16 +3,17 @@
 import os
 from dataclasses import dataclass, field
 
+import joblib
 import numpy as np
 import torch
 
 from copt_uda.errors import UserError
-from copt_uda.io.images import Range
 from copt_uda.models.architecture import Architecture
-from copt_uda.models.encoders import encoder_spec
+from copt_uda.models.encoders import encoder_spec, outline
 from copt_uda.models.pretrained import RANDOM
+from copt_uda.precision import has_bfloat16
 
-from ..config.plan import Plan, architecture_of, encoded_pixels
+from ..config.plan import Plan, encoded_pixels
 from ..config.schema import Config, Settings
 from ..config.stored import canonical
 from ..data.dataset import Data
@@ -41,11 +42,11 @@ class Facts:
     def of(cls, data: Data) -> "Facts":
         sizes = (data.target or data.val or data.source).sizes
         short, long = np.median(np.sort(sizes, axis=1), axis=0)
-        ranges: list[Range | None] = [found.deep_range() for found in (data.target, data.val, data.source) if found]
         stated = {
             "feature_distance.classes": data.distance_classes,
-            "data.source_range": data.range or ranges[-1],
-            "data.target_range": data.range or next(filter(None, ranges), None),
+            "data.flip": data.flip,
+            "data.source_range": data.ranges["source"],
+            "data.target_range": data.ranges["target"],
         }
         return cls((long, short) if np.median(sizes[:, 0] - sizes[:, 1]) >= 0 else (short, long), stated)
 
@@ -55,16 +56,16 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Architect
     asked = Config.of(canonical(request) | (settings_of(init) if init else {}))
     steps, crop = asked.steps, asked.data.crop
     size = asked.data.size or _working_size(facts.size, crop)
-    cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-    with torch.device("meta"):
-        encoder = architecture_of(asked).build_encoder()
+    cores = joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    encoder = outline(asked.model.encoder)
     small_batch = asked.model.weights != RANDOM and encoded_pixels(asked) < FEW_PIXELS
     rules: Settings = {
         "validate_every": max(steps // 10, min(steps, 100)),
+        "model.detail_path": not asked.model.hrda,
         "model.drop_path": encoder_spec(asked.model.encoder).drop_path,
         "model.freeze_blocks": max(len(encoder.units()) - TRAINED_BLOCKS, 0) if len(encoder.widths) == 1 else 0,
         "model.freeze_statistics": small_batch and encoder.mixes_samples(),
+        "data.flip": True,
         "data.size": size,
         "data.source_size": size,
         "rare_classes.crop_pixels": round(RARE_CROP_SHARE * crop**2),
@@ -72,7 +73,8 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Architect
         "feature_distance.classes": [],
         "teacher.decay": round(min(max(1 - TEACHER_SPANS / steps, 0.9), 0.999), 4),
         "masking.block": crop // BLOCKS_PER_SIDE,
-        "runtime.precision": "bfloat16" if has_bfloat16 else "float32",
+        "runtime.precision": "bfloat16" if has_bfloat16(device) else "float32",
+        "runtime.prediction_precision": asked.runtime.precision or "bfloat16",
         "runtime.workers": 1 if device.type == "cpu" else min(max(cores - 1, 1), 8),
     } | facts.stated
     plan = Plan.of({key: rules.get(key) if value is None else value for key, value in asked.flat().items()})

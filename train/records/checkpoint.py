@@ -1,22 +1,19 @@
-"""`last.pt`, and the check that a resumed run is the same run."""
+"""`last.pt`: all that a run needs to go on."""
 
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import torch
-from torch import Tensor
 
-from copt_uda.errors import UserError, first_line, listing
+from copt_uda.errors import UserError, first_line
 from copt_uda.io.files import atomic_path, check_format_version
 from copt_uda.models.released import upgrade_checkpoint
 from copt_uda.models.state import read_file
 
-from ..config.stored import RunSettings
-from ..data.dataset import Data
 from ..method.step import AdaptationStep
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _parts(step: AdaptationStep) -> dict[str, Any]:
@@ -58,32 +55,3 @@ def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
     upgrade_checkpoint(content, step.student, step.optimizer)
     for name, part in _parts(step).items():
         part.load_state_dict(content.pop(name))
-
-
-def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
-    """All that shapes a run, but for the contents of its images and labels, which may be repaired."""
-    codings = data.source.split.codings if settings.plan.data.file else []
-    return {
-        "config": settings.dump(),
-        "processes": processes,
-        "classes": list(data.classes.names),
-        "label_values": [sorted(coding.rows.items()) for coding in codings],
-        "files": {role: split.file_sizes for role, split in data.splits(settings.plan).items() if role != "val"},
-        "text": text,
-    }
-
-
-def changed_inputs(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    changes = [f"{key}: was {then[key]}, now {now[key]}" for key in ("processes", "classes") if then[key] != now[key]]
-    if then["label_values"] != now["label_values"]:
-        changes.append("the data file maps label values to other classes")
-    for role in sorted(then["files"].keys() & now["files"].keys()):
-        old, new = then["files"][role], now["files"][role]
-        # A few changed files have been repaired. If most have changed, this is other data under the same names.
-        changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
-        replaced = changed if len(changed) > max(len(old) / 2, 1) else set()
-        for verb, names in (("added", new.keys() - old), ("gone", old.keys() - new), ("replaced", replaced)):
-            changes += [f"{role} images {verb}: {listing(sorted(names), 5)}"] if names else []
-    if then["text"] is not None and now["text"] is not None and not then["text"].equal(now["text"]):
-        changes.append(f"embeddings: {now['config']['embeddings']} does not hold those that the run began with")
-    return changes

@@ -40,6 +40,10 @@ class RunFolder:
     def model(self) -> Path:
         return self.path / MODEL_NAME
 
+    def candidate(self, which: str) -> Path:
+        """The `source` or the `adapted` model."""
+        return self.path / f"{which}.safetensors"
+
     @property
     def log(self) -> Path:
         return self.path / "log.csv"
@@ -53,8 +57,9 @@ class RunFolder:
         return self.path / "report.html"
 
     def holds_run(self) -> bool:
+        models = self.model, self.candidate("source"), self.candidate("adapted")
         return any(
-            file.exists() for file in (self.config, self.checkpoint, self.model, self.log, self.metrics, self.report)
+            file.exists() for file in (self.config, self.checkpoint, self.log, self.metrics, self.report, *models)
         )
 
     def has_config(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..config.plan import Plan
 from ..data.batch import PADDING, Batch
 from ..method.processes import Processes
 from ..method.step import Outcome
@@ -57,33 +58,39 @@ class History:
 class Meter:
     """Sums each step's measurements on the device, to be read once for each row of the log."""
 
-    def __init__(self, classes: Sequence[str], processes: Processes):
-        self.classes, self.processes = classes, processes
+    def __init__(self, plan: Plan, classes: Sequence[str], processes: Processes):
+        self.plan, self.classes, self.processes = plan, classes, processes
         self.names: list[str] = []
         self.sums: Tensor | None = None
         self.steps = 0
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
-        values = torch.stack(list(outcome.losses.values()))
-        self.names = ["loss", *(LOSS + name for name in outcome.losses)]
+        """Before self-training starts, its terms and measures are 0."""
+        zero = torch.zeros_like(outcome.losses["source"])
+        later = {"mix": self.plan.uses_mix, "masked": self.plan.uses_masking}
+        losses = outcome.losses | {name: outcome.losses.get(name, zero) for name, used in later.items() if used}
+        values = torch.stack(list(losses.values()))
+        self.names = ["loss", *(LOSS + name for name in losses)]
         parts = [values.sum()[None], values]
         if outcome.pseudo:
-            labels, inside = (
-                outcome.pseudo.labels[:, ::4, ::4],
-                batch.images.target_pixels[:, ::4, ::4] != PADDING,
-            )
+            labels, inside = outcome.pseudo.labels[:, ::4, ::4], batch.images.target_pixels[:, ::4, ::4] != PADDING
             rows = torch.arange(len(self.classes), device=labels.device)[:, None, None, None]
-            parts += [outcome.pseudo.quality[None], ((labels == rows) & inside).sum((1, 2, 3)) / inside.sum()]
-            self.names += ["confident", *(SHARE + name for name in self.classes)]
+            counts = ((labels == rows) & inside).sum((1, 2, 3))
+            parts += [outcome.pseudo.quality[None], counts / inside.sum().clamp_min(1)]
+        elif self.plan.uses_teacher:
+            parts.append(zero.expand(1 + len(self.classes)))
         measured = torch.cat(parts).double()
         self.sums = measured if self.sums is None else self.sums + measured
         self.steps += 1
 
-    def take_means(self) -> dict[str, float]:
-        """The means since the last call, over all processes."""
+    def take_means(self, done: int) -> dict[str, float]:
+        """The means since the last call, over all processes. The pseudo-labels' are over the steps that had any."""
         state = self.state_dict()
         self.sums, self.steps = None, 0
-        return dict(zip(self.names, (state["sums"] / state["steps"]).tolist(), strict=True))
+        sums, adapted = state["sums"].tolist(), max(min(state["steps"], done - self.plan.opening_steps), 1)
+        pseudo = ["confident", *(SHARE + name for name in self.classes)] if self.plan.uses_teacher else []
+        steps = dict.fromkeys(self.names, state["steps"]) | dict.fromkeys(pseudo, adapted)
+        return {name: total / count for (name, count), total in zip(steps.items(), sums, strict=True)}
 
     def state_dict(self) -> dict[str, Any]:
         sums = None if self.sums is None else self.processes.sum(self.sums) / self.processes.count

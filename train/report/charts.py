@@ -18,8 +18,9 @@ def _marker(history: History) -> str:
     return "." if len(history.rows) < 30 else ""
 
 
-def curves(history: History) -> bytes:
-    steps, has_teacher = history.column("step"), "confident" in history.rows[0]
+def curves(history: History, adapting: History) -> bytes:
+    """`adapting` has the rows from the start of self-training on."""
+    steps, has_teacher = history.column("step"), bool(adapting.rows)
     with new_figure(11, 3.1) as figure:
         panels = iter(figure.subplots(1, 1 + has_teacher + bool(history.validations), squeeze=False)[0])
         axes = next(panels)
@@ -35,7 +36,7 @@ def curves(history: History) -> bytes:
         axes.legend(frameon=False, fontsize=8, ncols=2)
         if has_teacher:
             axes = next(panels)
-            axes.plot(steps, 100 * np.array(history.column("confident")), marker=_marker(history))
+            axes.plot(adapting.column("step"), 100 * np.array(adapting.column("confident")), marker=_marker(history))
             axes.set(title="Confident target pixels (%)", xlabel="step", ylim=(0, 100))
         if history.validations:
             axes = next(panels)

@@ -2,7 +2,9 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 from PIL import Image
@@ -19,11 +21,13 @@ from ..data.batch import Batch
 from ..method.step import AdaptationStep, Outcome
 from ..records.folder import RunFolder
 from ..records.history import SHARE, History
+from ..records.verdict import Example, Verdict
 from . import charts
 from .plots import hex_colours
 
 PANEL_SIDE = 320
 PANEL_ROWS = 2
+EXAMPLES = 3
 
 
 def write_report(
@@ -32,8 +36,14 @@ def write_report(
     classes: ClassSet,
     history: History,
     latest: tuple[Batch, Outcome] | None,
+    vanished: list[str],
+    verdict: Verdict | None,
+    scores: dict[str, Any] | None,
 ) -> None:
+    """A finished run has a `verdict`, and the `scores` of the model that it kept."""
     plan = step.plan
+    adapting = History([row for row in history.rows if plan.adapts_at(int(row["step"]) - 1)])
+    validation = scores or (history.validations[-1] if history.validations else None)
     source = files("copt_uda.train.report").joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
@@ -43,17 +53,35 @@ def write_report(
         settings=as_yaml(plan.model_dump(mode="json")),
         step=history.rows[-1]["step"],
         last=history.rows[-1],
-        validation=history.validations[-1] if history.validations else None,
+        validation=validation if history.validations else None,
+        verdict=verdict,
+        examples=_examples(verdict.examples, classes) if verdict else [],
         classes=list(zip(classes.names, hex_colours(classes), strict=True)),
         share=SHARE,
-        vanished=history.vanished_classes(plan.optimizer.warmup),
-        curves=charts.curves(history),
-        shares=charts.shares(history, classes) if step.teacher else None,
+        vanished=vanished,
+        curves=charts.curves(history, adapting),
+        shares=charts.shares(adapting, classes) if adapting.rows else None,
         confusion=charts.confusion(history.confusion, classes) if history.confusion else None,
         covariances=charts.covariances(step.copt, classes) if step.copt else None,
         panels=_panels(step.student, classes, *latest) if latest else {},
     )
     write_text(folder.report, page)
+
+
+def _examples(examples: Sequence[Example], classes: ClassSet) -> list[tuple[Example, list[bytes]]]:
+    """The most changed images first, then a few that are typical."""
+    ranked = sorted(examples, key=lambda example: -example.changed)
+    rest = ranked[EXAMPLES:]
+    return [
+        (one, [_jpeg(one.image), *(_jpeg(one.image // 3 + colourise(rows, classes) // 3 * 2) for rows in one.masks)])
+        for one in ranked[:EXAMPLES] + rest[len(rest) // 6 :: max(len(rest) // EXAMPLES, 1)][:EXAMPLES]
+    ]
+
+
+def _jpeg(picture: Pixels) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(picture).save(buffer, "JPEG", quality=88, subsampling=0)
+    return buffer.getvalue()
 
 
 def _panels(network: Network, classes: ClassSet, batch: Batch, outcome: Outcome) -> dict[str, list[bytes]]:

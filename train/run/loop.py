@@ -2,12 +2,13 @@
 
 import time
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from shlex import quote
 from typing import Any, NoReturn
 
 import psutil
 import torch
+from torch import Tensor
 
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model, save_model
@@ -38,10 +39,13 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.plan = plan = self.step.plan
-        self.model = Model(self.step.student, architecture_of(plan), self.data.classes, plan.preprocessing)
+        preprocessing = plan.preprocessing.model_copy(update={"bands": self.data.bands and tuple(self.data.bands)})
+        self.model = Model(self.step.student, architecture_of(plan), self.data.classes, preprocessing)
         self.loader = Loader(plan, self.data, self.step.student, self.processes.rank)
-        self.history, self.meter = History(), Meter(self.data.classes.names, self.processes)
+        self.history, self.meter = History(), Meter(plan, self.data.classes.names, self.processes)
         self.monitor: Monitor | None = None
+        self.before: dict[str, Tensor] = {}
+        """The tensors that training changes, as they were when self-training started."""
         self.done = self.saved = 0
         self.busy = self.waited = 0.0
         self.timed_from = 0
@@ -50,6 +54,7 @@ class Loop:
         restore(self.step, checkpoint)
         self.done = self.saved = self.timed_from = checkpoint["step"]
         self.history = History(**checkpoint["history"])
+        self.before = checkpoint.get("source", {})
         self.meter.load_state_dict(checkpoint["meter"])
         # The run may have died between writing the checkpoint and the model.
         self.processes.on_main(lambda: save_model(self.model, self.folder.model))
@@ -76,6 +81,8 @@ class Loop:
                 outcome = self.step(self.done, batch)
                 self.meter.add(batch, outcome)
                 self.done += 1
+                if self.done == plan.opening_steps:
+                    self._keep_source_model()
                 if self.monitor:
                     self.monitor.stepped(batch, outcome)
                 if self._due(plan.log_every):
@@ -87,8 +94,21 @@ class Loop:
                 if self._due(plan.checkpoint_every) or self._due_for_validation():
                     self._save()
                 self._validate_if_due()
-            if self.monitor:
-                self.monitor.report()
+
+    def source_model(self) -> Model:
+        """The model from before any unlabelled image was trained on."""
+        network = architecture_of(self.plan).build(len(self.data.classes)).to(self.processes.device)
+        network.load_state_dict(self.step.student.state_dict() | self.before)
+        return replace(self.model, network=network.eval())
+
+    def _keep_source_model(self) -> None:
+        student = self.step.student
+        self.processes.take_from_main(student.buffers())
+        frozen = {name for name, parameter in student.named_parameters() if not parameter.requires_grad}
+        self.before = {
+            key: value.to("cpu", copy=True) for key, value in student.state_dict().items() if key not in frozen
+        }
+        self.processes.on_main(lambda: save_model(self.model, self.folder.candidate("source")))
 
     def _due(self, every: int) -> bool:
         return self.done > 0 and (self.done % every == 0 or self.done == self.plan.steps)
@@ -105,7 +125,7 @@ class Loop:
         try:
             # Compiled blocks would compile again for each size of image.
             with torch.compiler.set_stance("force_eager") if self.plan.runtime.compile else nullcontext():
-                scores = evaluate(Segmenter(self.model), val.split, self.processes)
+                scores = evaluate(Segmenter(self.model), val, self.data.ranges["val"], self.processes)
         except UserError as error:
             self._stop(str(error))
         student.train()
@@ -126,7 +146,7 @@ class Loop:
                 "seconds_per_step": self.busy / steps,
                 "data_wait": self.waited / steps,
                 "memory_gb": memory / 1e9,
-                **self.meter.take_means(),
+                **self.meter.take_means(self.done),
             }
         )
         self.history.seconds += self.busy
@@ -155,6 +175,7 @@ class Loop:
             "inputs": self.inputs,
             "history": vars(self.history),
             "meter": self.meter.state_dict(),
+            "source": self.before,
         }
 
         def write() -> None:

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 
 from copt_uda.classes import ClassSet
 from copt_uda.cli import say
@@ -13,6 +13,7 @@ from ..data.batch import Batch
 from ..method.step import AdaptationStep, Outcome
 from ..records.folder import RunFolder
 from ..records.history import History
+from ..records.verdict import Verdict
 from ..scoring.scores import score_table
 from .events import Events
 
@@ -27,7 +28,7 @@ class Monitor(ExitStack):
         self.folder, self.step, self.classes, self.history = folder, step, classes, history
         self.plan = step.plan
         self.progress = Progress("Step", self.plan.steps, done=done)
-        self.vanished = history.vanished_classes(self.plan.optimizer.warmup)
+        self.vanished = self._vanished()
         self.latest: tuple[Batch, Outcome] | None = None
         self.next_report = 0.0
 
@@ -41,16 +42,18 @@ class Monitor(ExitStack):
     def stepped(self, batch: Batch, outcome: Outcome) -> None:
         self.latest = batch, outcome
         self.progress.advance()
+        if self.progress.done == self.plan.opening_steps:
+            say(f"Saved {self.folder.candidate('source')}. Self-training starts.")
 
     def logged(self) -> None:
         row = self.history.rows[-1]
         self.folder.append_log(self.history.rows)
         self.events.add_row(row)
-        confident = f"  confident {row['confident']:.0%}" if "confident" in row else ""
+        confident = f"  confident {row['confident']:.0%}" if self.plan.adapts_at(int(row["step"]) - 1) else ""
         speed = f"{row['seconds_per_step']:.2f} s/step (data wait {row['data_wait']:.2f})  {row['memory_gb']:.1f} GB"
         say(self.progress.line(f"loss {row['loss']:.3f}{confident}  {speed}"))
 
-        vanished = self.history.vanished_classes(self.plan.optimizer.warmup)
+        vanished = self._vanished()
         if new := [name for name in vanished if name not in self.vanished]:
             say(f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.")
         self.vanished = vanished
@@ -67,9 +70,15 @@ class Monitor(ExitStack):
         say(score_table(validation))
         self.next_report = min(self.next_report, time.monotonic() + SECONDS_BETWEEN_REPORTS / 4)
 
-    def report(self) -> None:
+    def _vanished(self) -> list[str]:
+        """A run with an opening phase is judged at its end instead, against its own source model."""
+        return [] if self.plan.opening_steps else self.history.vanished_classes(self.plan.optimizer.warmup)
+
+    def report(self, verdict: Verdict | None = None, scores: dict[str, Any] | None = None) -> None:
         if self.plan.report:
             from ..report.page import write_report  # matplotlib takes a while to import
 
-            write_report(self.folder, self.step, self.classes, self.history, self.latest)
+            write_report(
+                self.folder, self.step, self.classes, self.history, self.latest, self.vanished, verdict, scores
+            )
         self.next_report = time.monotonic() + SECONDS_BETWEEN_REPORTS

@@ -1,13 +1,13 @@
 """Scoring a stored model: which data it gets, and the geometry for one that does not hold its own."""
 
 from pathlib import Path
-from typing import Any
 
 from copt_uda.cli import notice
 from copt_uda.devices import pick_device
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import MODEL_NAME, Model, load_model
 from copt_uda.inference.segmenter import Segmenter
+from copt_uda.io.images import Range
 from copt_uda.models.encoder import Encoder
 from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.published import network_state
@@ -17,12 +17,14 @@ from ..config.plan import detail_size, limit_of
 from ..config.schema import Config, Settings, flatten
 from ..data.catalogue import Catalogue
 from ..data.dataset import refuse_problems, remarks, survey_role
-from ..data.split import Split
+from ..data.ranges import val_range
+from ..data.survey import Survey
 from ..method.processes import Processes
 from ..planning.layers import make_config, preset_names
 from ..records.folder import RunFolder
-from .scores import evaluate
+from .scores import Scores, evaluate
 
+RUN_MODELS = (MODEL_NAME, "source.safetensors", "adapted.safetensors")
 _GEOMETRY = {"data.size", "data.crop", "data.sliding"}
 
 
@@ -30,14 +32,13 @@ class Evaluation:
     def __init__(self, location: Path, preset: str | None, data: str | None, settings: Settings, device: str):
         self.location, settings = location, flatten(settings)
         model = load_model(location)
-        self.run = RunFolder(location.parent if location.name == MODEL_NAME else location)
+        self.run = RunFolder(location.parent if location.name in RUN_MODELS else location)
         self.run_config = self.run.config if not model.published and self.run.has_config() else None
         self.config = self._config(model, preset, data, settings)
         _take_geometry(model, self.config, _GEOMETRY if model.published else _GEOMETRY & settings.keys())
         self.catalogue = Catalogue(self.config.data)
-        stated = self.config.data.target_range if "data.target_range" in settings else self.catalogue.range
-        model.preprocessing = model.preprocessing.model_copy(update={"range": stated or model.preprocessing.range})
-        if self.run_config and not self.run.metrics.exists():
+        self.range = self.config.data.target_range if "data.target_range" in settings else self.catalogue.range
+        if self.run_config and not self.run.metrics.exists() and location.stem != "source":
             notice(f"{self.run.path} has not finished. This is the model of its last checkpoint.")
         self.processes = Processes(pick_device(device))
         model.network.to(self.processes.device)
@@ -55,17 +56,20 @@ class Evaluation:
             settings = {"data.root": make_config(file=self.run_config).data.root, **settings}
         return make_config(preset, file=None if preset else self.run_config, data=data, settings=settings)
 
-    def val_split(self) -> Split:
+    def validation_set(self) -> Survey:
         found = survey_role(self.catalogue, "val")
         if found is None:
             raise UserError("The data has no validation set. Add a `val` entry with images and labels to its file.")
         refuse_problems([found])
         for remark in remarks("val", found):
             notice(remark)
-        return found.split
+        return found
 
-    def scores(self, split: Split) -> dict[str, Any]:
-        return evaluate(self.segmenter, split, self.processes).summary(self.config.data.source)
+    def range_for(self, found: Survey) -> Range | None:
+        return self.range or val_range(found, self.segmenter.model.preprocessing.range)
+
+    def scores(self, found: Survey) -> Scores:
+        return evaluate(self.segmenter, found, self.range_for(found), self.processes)
 
     def pretrained_encoder(self) -> Encoder:
         """The encoder before training: a whole published checkpoint holds it, and otherwise it is fetched."""

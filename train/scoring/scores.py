@@ -1,5 +1,6 @@
-"""Intersection over union, from one confusion matrix over a whole split."""
+"""IoU, Dice, precision and recall, from one confusion matrix over a whole split."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,19 @@ from numpy.typing import NDArray
 from copt_uda.classes import IGNORE, ClassSet
 from copt_uda.errors import UserError, listing
 from copt_uda.inference.segmenter import Segmenter
-from copt_uda.io.images import Pixels
+from copt_uda.io.files import atomic_path
+from copt_uda.io.images import Pixels, Range
 from copt_uda.progress import track
+from copt_uda.text.attribute_csv import as_text_cell
 
 from ..data.data_sets import data_set
 from ..data.prefetch import prefetch
-from ..data.split import Sample, Split
+from ..data.split import Sample
+from ..data.survey import Survey
 from ..method.processes import Processes
+from ..records.fingerprints import describe
+
+MEASURES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "recall"}
 
 
 def confusion_matrix(labels: Pixels, predicted: Pixels, classes: int) -> NDArray[np.int64]:
@@ -27,11 +34,14 @@ def confusion_matrix(labels: Pixels, predicted: Pixels, classes: int) -> NDArray
     return np.bincount(pairs, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
 
 
-def class_iou(confusion: NDArray[np.int64], classes: ClassSet) -> dict[str, float | None]:
-    """In percent. A class that is in neither the labels nor the predictions has None."""
-    hits = confusion.diagonal()
-    unions = confusion.sum(1) + confusion.sum(0)[:-1] - hits
-    return {name: float(100 * h / u) if u else None for name, h, u in zip(classes.names, hits, unions, strict=True)}
+def class_scores(confusion: NDArray[np.int64], classes: ClassSet) -> dict[str, dict[str, float | None]]:
+    """Each of MEASURES by class name, in percent. One that would be 0/0 is None."""
+    hits, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)[:-1]
+    wholes = actual + predicted - hits, (actual + predicted) / 2, predicted, actual
+    return {
+        key: {name: float(100 * h / w) if w else None for name, h, w in zip(classes.names, hits, whole, strict=True)}
+        for key, whole in zip(MEASURES, wholes, strict=True)
+    }
 
 
 def mean_iou(iou: dict[str, float | None], without: tuple[str, ...] = ()) -> float | None:
@@ -41,8 +51,10 @@ def mean_iou(iou: dict[str, float | None], without: tuple[str, ...] = ()) -> flo
 
 @dataclass
 class Scores:
-    split: Split
+    found: Survey
     by_condition: dict[str, NDArray[np.int64]]
+    by_image: dict[str, dict[str, dict[str, float | None]]]
+    """Of this process's share of the images."""
 
     @property
     def confusion(self) -> NDArray[np.int64]:
@@ -50,24 +62,28 @@ class Scores:
 
     def summary(self, source: str | None) -> dict[str, Any]:
         """What `metrics.json` and `copt-eval --json` hold. `source` is what the model was trained on."""
-        split = self.split
-        iou = class_iou(self.confusion, split.classes)
+        split = self.found.split
+        scores = class_scores(self.confusion, split.classes)
+        iou = scores["iou"]
         summary: dict[str, Any] = {"miou": mean_iou(iou)}
         summary |= {key: mean_iou(iou, without) for key, without in data_set(source).means.items()} if source else {}
         if conditions := {name: matrix for name, matrix in self.by_condition.items() if name}:
-            summary["conditions"] = {name: mean_iou(class_iou(m, split.classes)) for name, m in conditions.items()}
-        return summary | {"iou": iou, "val": split.description}
+            summary["conditions"] = {
+                name: mean_iou(class_scores(m, split.classes)["iou"]) for name, m in conditions.items()
+            }
+        return summary | scores | {"val": describe(self.found)}
 
 
-def evaluate(segmenter: Segmenter, split: Split, processes: Processes) -> Scores:
+def evaluate(segmenter: Segmenter, found: Survey, deep_range: Range | None, processes: Processes) -> Scores:
     """Score at the labels' own size. Each process takes its share of the images, and all get the totals."""
+    split, by_image = found.split, {}
     count, to_split = len(split.classes), _rows_in(split.classes, segmenter.model.classes)
     conditions = sorted({sample.condition for sample in split.samples})
     matrices = np.zeros((len(conditions), count, count + 1), np.int64)
     samples = split.samples[processes.rank :: processes.count]
 
     def read(sample: Sample) -> tuple[Sample, Pixels, Pixels]:
-        return sample, segmenter.read(Path(sample.image)), split.read_label(sample)
+        return sample, split.read_picture(sample, deep_range).pixels, split.read_label(sample)
 
     problem = None
     try:
@@ -75,12 +91,15 @@ def evaluate(segmenter: Segmenter, split: Split, processes: Processes) -> Scores
             prefetch(read, samples, 1), "Validating", len(samples), quiet=not processes.is_main
         ):
             predicted = to_split[segmenter.predict_rows(image, (labels.shape[1], labels.shape[0]))]
-            matrices[conditions.index(sample.condition)] += confusion_matrix(labels, predicted, count)
+            confusion = confusion_matrix(labels, predicted, count)
+            matrices[conditions.index(sample.condition)] += confusion
+            by_image[sample.name] = class_scores(confusion, split.classes)
     except UserError as error:
         problem = str(error)
     if problem := processes.first_of(problem):
         raise UserError(problem)
-    return Scores(split, dict(zip(conditions, processes.sum(torch.from_numpy(matrices)).numpy(), strict=True)))
+    totals = processes.sum(torch.from_numpy(matrices)).numpy()
+    return Scores(found, dict(zip(conditions, totals, strict=True)), by_image)
 
 
 def _rows_in(wanted: ClassSet, known: ClassSet) -> Pixels:
@@ -99,8 +118,28 @@ def score_table(summary: dict[str, Any]) -> str:
     means |= {f"mIoU, {name}": value for name, value in summary.get("conditions", {}).items()}
     width = max(map(len, [*summary["iou"], *means]))
 
-    def lines(values: dict[str, float | None]) -> list[str]:
-        return [f"  {name:<{width}}  {'-' if v is None else f'{v:.1f}':>5}" for name, v in values.items()]
+    def line(name: str, *values: float | None) -> str:
+        return f"  {name:<{width}}" + "".join(f"{'-' if v is None else f'{v:.1f}':>10}" for v in values)
 
-    rule = "  " + "-" * (width + 7)
-    return "\n".join([f"  {'class':<{width}}    IoU", rule, *lines(summary["iou"]), rule, *lines(means)])
+    head, rule = (
+        f"  {'class':<{width}}" + "".join(f"{title:>10}" for title in MEASURES.values()),
+        "  " + "-" * (width + 40),
+    )
+    rows = [line(name, *(summary[key][name] for key in MEASURES)) for name in summary["iou"]]
+    return "\n".join([head, rule, *rows, rule, *(line(name, value) for name, value in means.items())])
+
+
+def write_per_image(scores: Scores, path: Path) -> None:
+    """A row for each image. Names get an apostrophe where a spreadsheet would not leave them as text."""
+    names = scores.found.split.classes.names
+    with (
+        atomic_path(path, overwrite=False) as scratch,
+        scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,
+    ):
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(["image", "miou", *(f"{key}/{name}" for key in MEASURES for name in names)])
+        for image, own in scores.by_image.items():
+            values = [mean_iou(own["iou"]), *(own[key][name] for key in MEASURES for name in names)]
+            writer.writerow(
+                [as_text_cell(image.lstrip()), *("" if value is None else f"{value:.4f}" for value in values)]
+            )

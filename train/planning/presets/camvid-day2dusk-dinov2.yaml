@@ -15,3 +15,4 @@ optimizer: {lr: 3e-5, head_lr: 1.5e-3}
 feature_distance: {weight: 0}
 teacher: {decay: null, threshold: 0.9}
 copt: {centred: true}
+runtime: {prediction_precision: null}

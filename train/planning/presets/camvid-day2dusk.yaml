@@ -13,3 +13,4 @@ data:
 rare_classes: {share: 0.5, temperature: 0.02, crop_pixels: 500}
 optimizer: {lr: 2.5e-4, head_lr: 1e-2}
 teacher: {decay: null}
+runtime: {prediction_precision: null}

@@ -13,3 +13,4 @@ data:
 rare_classes: {share: 0.5, temperature: 0.1}
 optimizer: {lr: 1.5e-3, head_lr: 1e-2}
 teacher: {decay: 0.95, threshold: 0.8}
+runtime: {prediction_precision: null}

@@ -7,3 +7,4 @@ rare_classes: {share: 0.5, temperature: 0.05}
 optimizer: {lr: 1.4e-5, head_lr: 1.4e-4, layer_decay: 0.9}
 teacher: {decay: null, mirror: true}
 copt: {centred: true}
+runtime: {prediction_precision: null}
