@@ -88,6 +88,8 @@ def test_masks_and_predictions_are_never_target_images():
         "face_left.png",
         "face_mask.png",
     ]
+    write({"lab/1.png": None, "field/1.png": None}, "places")
+    assert len(names(load(f"{CLASSES}{ONE_SET}\ntarget: {{images: places}}").target)) == 2
     assert "holds a set's masks" in check(f"{CLASSES}{ONE_SET}\ntarget: {{images: lab}}")["problems"][0]
 
 

@@ -18,6 +18,7 @@ from copt_uda.io.raster import Raster
 
 MASK_EVENNESS = 0.8
 _LAST_TRAIN_ID = 18
+_COLOURS = ' (colours as "#rrggbb")'
 
 
 class Sign(IntEnum):
@@ -75,6 +76,8 @@ class Coding:
         raster = read_raster(Path(path))
         if self.threshold:
             return Mask(self._parted(raster, path, self.threshold))
+        if raster.lossy and evenness(raster.samples // 16) < MASK_EVENNESS:
+            raise UserError(f"{path} is a JPEG or lossy WebP that looks like a photo, not a mask. Check `labels`.")
         if raster.lossy:
             raise UserError(f"{path} is a JPEG or lossy WebP, whose compression has smoothed it. {self._smooth_fix()}")
         values, palette = self._values(raster, path)
@@ -95,7 +98,7 @@ class Coding:
         """For a name in an annotation file."""
         row = self.names.get(class_key(name), IGNORE if self.rest else None)
         if row is None:
-            raise UserError(f"{where} has the unknown class {name[:60]!r}. {self.fix}")
+            raise UserError(f"{where} has the unknown class {name[:60]!r}. {self.fix.replace(_COLOURS, '')}")
         return row
 
     def _values(self, raster: Raster, path: str) -> tuple[NDArray[Any], Pixels | None]:
@@ -235,6 +238,6 @@ def coding_of(file: DataFile, folders: Folders, path: Path) -> Coding:
     rest = REST in (stated or [])
     unstated = IGNORE if stated is None and ignore else next((v for v in (255, 1) if rest and v not in rows), None)
     own = f"that set's own classes or ignore in {path}" if folders.classes else f"classes or ignore in {path}"
-    fix = f"Name it under {own}" + ("." if coloured else ' (colours as "#rrggbb").')
+    fix = f"Name it under {own}" + ("." if coloured else f"{_COLOURS}.")
     kind: Literal["colours", "values"] = "colours" if coloured else "values"
     return Coding(rows, fix, kind, names, rest, folders.threshold, None if coloured else unstated)

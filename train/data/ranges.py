@@ -49,18 +49,18 @@ def choose_ranges(
 ) -> dict[str, Range | None]:
     """What the settings or the data file state, and otherwise what is measured. A model stores the target's."""
     measured = {role: found.deep_range() for role, found in surveys.items()}
-    of_sets = (reading.range for role in ("target",) if role in surveys for reading in surveys[role].split.sets)
-    given = target or stated
-    stored = given or next(
-        filter(None, [measured.get("target"), *of_sets, measured.get("val"), measured.get("source")]), None
-    )
-    val = stored if given or "val" not in surveys else val_range(surveys["val"], stored)
+    readings = surveys["target"].split.sets if "target" in surveys else {}
+    of_sets = None if measured.get("target") else next((each.range for each in readings if each.range), None)
+    found = measured.get("target") or measured.get("val") or measured.get("source")
+    stored = target or of_sets or stated or found
+    val = target or stated or (val_range(surveys["val"], stored) if "val" in surveys else stored)
     return {"source": source or stated or measured.get("source"), "target": stored, "val": val}
 
 
 def range_notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -> list[str]:
     said = []
-    if (val := ranges["val"]) and (target := ranges["target"]) and val != target:
+    val, target = ranges["val"], ranges["target"]
+    if val and target and val != target and "val" in surveys and val == surveys["val"].deep_range():
         said.append(
             f"The target's range, {_text(target)}, would leave the validation images black or white, so they are "
             f"scored with their own, {_text(val)}. Prediction uses the target's. If both are alike, state a `range`."

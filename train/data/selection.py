@@ -16,7 +16,7 @@ from .labels import MASK_EVENNESS, evenness
 from .pairing import MASK_WORDS, longer_twins, name_key, pair_stems, stem_key
 
 _MASK_NAME = re.compile(rf"(?<![a-z])(?:{MASK_WORDS})(?![a-z])")
-_MASK_FOLDER = re.compile(rf"(?:^|/|_)(?:{MASK_WORDS})/")
+_MASK_FOLDER = re.compile(r"(?:^|/|_)(?:masks?|labels?|annot\w*|anns?|gt|seg)/")
 _BESIDE_LABELS = re.compile(
     r"(classes|class_names|labels|notes|readme.*|licen[cs]e|train|val|test)\.\w+", re.IGNORECASE
 )
@@ -74,8 +74,9 @@ class Selection:
             known = {name for name in files if file_name(stem_key(name)) in stems}
             files = [name for name in files if name in known or not _BESIDE_LABELS.fullmatch(file_name(name))]
             (named if known else others).append(files)
-        first = [masks] if masks and named and looks_like_mask(folder / masks[0]) else []
-        files = next(filter(None, [*first, *named, masks, *others]), [])
+        if masks and (named or (others[0] and _is_jpeg(masks[0]))) and not looks_like_mask(folder / masks[0]):
+            masks = []
+        files = next(filter(None, [masks, *named, *others]), [])
         return [name for name in files if not self.exclude.match(name)]
 
 
@@ -83,6 +84,10 @@ def _images_but(folder: Path, others: Sequence[Path]) -> list[str]:
     real, paths = folder.resolve(), [path.resolve() for path in others]
     inner = tuple(f"{path.relative_to(real).as_posix()}/" for path in paths if real in path.parents)
     return [name for name in find_images(folder) if not name.startswith(inner)]
+
+
+def _is_jpeg(name: str) -> bool:
+    return name.lower().endswith((".jpg", ".jpeg"))
 
 
 def _is_extra(name: str) -> bool:
@@ -154,5 +159,5 @@ def _suspects(files: Sequence[str]) -> Iterator[set[str]]:
     yield {name for name, found in zip(files, words, strict=True) if len(found) > usual}
     twins = longer_twins([stem_key(name) for name in files])
     yield {name for name in files if stem_key(name) in twins}
-    photos = {stem_key(name) for name in files if name.lower().endswith((".jpg", ".jpeg"))}
-    yield {name for name in files if stem_key(name) in photos and not name.lower().endswith((".jpg", ".jpeg"))}
+    photos = {stem_key(name) for name in files if _is_jpeg(name)}
+    yield {name for name in files if stem_key(name) in photos and not _is_jpeg(name)}

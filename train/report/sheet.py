@@ -33,7 +33,7 @@ def draw_sheet(surveys: dict[str, Survey], ranges: dict[str, Range | None], path
             try:
                 image = split.read_picture(sample, ranges["target" if role == "labelled" else role]).pixels
                 title = "labelled target" if role == "labelled" else role
-                pictures = {title: (_small(image, Image.Resampling.BILINEAR), short([sample.name])[0])}
+                pictures = {title: (_small(image, Image.Resampling.BILINEAR), short([Path(sample.image).name])[0])}
                 if sample.label:
                     labels = _small(split.read_label(sample), Image.Resampling.NEAREST)
                     pictures[f"{title.split()[-1]} labels"] = colourise(labels, split.classes), ""
