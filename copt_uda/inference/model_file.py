@@ -44,7 +44,7 @@ class Model:
 
     def logit_bands(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
         """Logits of resized RGB images (0 to 255), in bands from top to bottom."""
-        network, window = self.network, self.preprocessing.window or 2 * max(images.shape)
+        network, window = self.network, self.preprocessing.window
         device = images.device
         fast = self.preprocessing.bfloat16 and has_bfloat16(device)
 
@@ -52,6 +52,8 @@ class Model:
             with torch.autocast(device.type, torch.bfloat16, enabled=fast):
                 return network.predict(network.normalise(windows))
 
+        if window is None:
+            return iter([predict(images)])
         return sliding_bands(predict, images, window, max(_PIXELS_AT_ONCE[device.type] // window**2, 1))
 
 

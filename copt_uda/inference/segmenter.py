@@ -1,5 +1,6 @@
 """Using a trained model."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.TiffImagePlugin import TiffImageFile
 from torch import Tensor
 
 from ..devices import pick_device
@@ -85,8 +87,8 @@ class Segmenter:
 
     def read_picture(self, image: ImageLike) -> Picture:
         deep_range, bands = self.model.preprocessing.range, self.model.preprocessing.bands
-        if isinstance(image, Image.Image) and image.format == "TIFF" and not image.tell():
-            image = getattr(image, "filename", "") or image  # Pillow knows neither bands nor no-data
+        if isinstance(image, TiffImageFile) and image.filename and not image.tell() and (bands or image.tile):
+            image = os.fsdecode(image.filename)  # Pillow knows neither bands nor no-data
         if isinstance(image, str | Path):
             return read_picture(Path(image), deep_range, bands)
         if isinstance(image, Image.Image):

@@ -1,13 +1,14 @@
 """`copt-export`."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 from commands import call, ok, refused
-from samples import class_set, files_below, random_model, scene
+from samples import class_set, files_below, random_model, save, scene
 
 from copt_uda import Segmenter, UserError
 from copt_uda.inference import export
@@ -27,13 +28,18 @@ def agreement(session, size):
 )
 def test_one_copy_of_the_network_takes_any_size(encoder, working, window):
     random_model(classes=class_set((0, 1, 7)), size=working, window=window, encoder=encoder)
-    assert "any size" in ok("copt-export model.safetensors --out net.onnx").out
-    assert Path("net.onnx").stat().st_size < 1.05 * Path("model.safetensors").stat().st_size
-    session = onnxruntime.InferenceSession("net.onnx")
+    assert "any size" in ok("copt-export model.safetensors").out
+    assert Path("model.onnx").stat().st_size < 1.05 * Path("model.safetensors").stat().st_size
+    session = onnxruntime.InferenceSession("model.onnx")
     for size in [working or (67, 50), (401, 59), (30, 90)]:
         assert agreement(session, size) > 0.99
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     assert classes == {"0": "road", "1": "car", "7": "person"}
+
+    save("night/0.png", scene(0, (70, 40))[0])
+    (example,) = re.findall(r"```py\n(.*?)```", (Path(__file__).parents[2] / "docs/using.md").read_text("utf-8"), re.S)
+    exec(example, namespace := {})
+    assert namespace["masks"].shape == (1, 40, 70)
 
 
 @pytest.mark.parametrize(("option", "size", "detail"), [("--size 190x113", (190, 113), None), ("", (96, 72), 32)])
