@@ -60,10 +60,10 @@ def export_onnx(model: Model, path: Path, size: Size | None, tell: Callable[[str
     size = size or (working if model.network.detail_size else None)
     try:
         content, error = _checked(model, size, working, tell)
-    except UserError:
+    except UserError as failure:
         if size:
             raise
-        tell(f"{model.architecture.encoder} cannot be exported with a free height and width.")
+        tell(f"{model.architecture.encoder} cannot be exported with a free height and width: {failure}")
         content, error = _checked(model, size := working, working, tell)
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
@@ -97,12 +97,12 @@ def _checked(model: Model, size: Size | None, working: Size, tell: Callable[[str
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         results = [session.run(["logits"], {"image": image.numpy()})[0] for image in images]
     except Exception as error:  # onnxruntime's errors share no base class
-        raise UserError(f"onnxruntime cannot run this encoder, so nothing was written: {first_line(error)}") from None
+        raise UserError(f"onnxruntime cannot run this encoder: {first_line(error)}") from None
     for image, logits in zip(images, results, strict=True):
         expected = _logits(model, image)
         gap = float((torch.from_numpy(logits) - expected).abs().max()) if logits.shape == expected.shape else torch.inf
         if not gap <= TOLERANCE * max(float(expected.abs().max()), 1):
-            raise UserError(f"onnxruntime's logits differ from PyTorch's by {gap:.2g}, so nothing was written.")
+            raise UserError(f"onnxruntime's logits differ from PyTorch's by {gap:.2g}, which is too much.")
         largest = max(largest, gap)
     return content, largest
 

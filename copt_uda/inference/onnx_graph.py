@@ -3,6 +3,7 @@
 It is written in ONNX's text syntax, as PyTorch's exporter would copy the network for each window.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 import onnx
@@ -13,12 +14,11 @@ from .preprocessing import Preprocessing
 
 OPSET = 18
 _IMPORTS = f'opset_import: ["": {OPSET}, "copt": 1]'
-_NUMBERS = "\n".join(f"n{i} = Constant <value_ints = [{i}]> ()" for i in range(5))
 _LINEAR = 'Resize <mode = "linear", coordinate_transformation_mode = "half_pixel", axes = [2, 3]>'
 
 # Each of these works on the rows of a 1×C×H×W tensor. Sizes are tensors of one element.
 _FUNCTIONS = {
-    # Area resizing: the differences of the running sum, read at the new rows' edges.
+    # Area resizing: the differences of the running sum, read at the new rows' edges. It needs float64.
     "Shrink (x, new) => (y)": """
         old = Shape <start = 2, end = 3> (x)
         count = Add (new, n1)
@@ -31,14 +31,17 @@ _FUNCTIONS = {
         left = Sub (edges, passed)
         part = copt.Ratio (left, new)
         axis = Squeeze (n2)
-        sums = CumSum <exclusive = 1> (x, axis)
+        exact = Cast <to = 11> (x)
+        sums = CumSum <exclusive = 1> (exact, axis)
         whole = Gather <axis = 2> (sums, row)
         cut = Gather <axis = 2> (x, row)
         share = Mul (cut, part)
-        at = Add (whole, share)
+        exact_share = Cast <to = 11> (share)
+        at = Add (whole, exact_share)
         upper = Slice (at, n0, new, n2)
         lower = Slice (at, n1, count, n2)
-        total = Sub (lower, upper)
+        exact_total = Sub (lower, upper)
+        total = Cast <to = 1> (exact_total)
         factor = copt.Ratio (new, old)
         y = Mul (total, factor)""",
     # As `window_starts`.
@@ -103,6 +106,12 @@ _FUNCTIONS = {
         y = Reshape (moved, shape)""",
     "Turn (x) => (y)": "y = Transpose <perm = [0, 1, 3, 2]> (x)",
 }
+
+
+def _block(nodes: str) -> str:
+    """With the constants n0, n1, … that the nodes use. onnxruntime warns of any other."""
+    numbers = (f"n{i} = Constant <value_ints = [{i}]> ()" for i in sorted(set(re.findall(r"\bn(\d)\b", nodes))))
+    return f"{{ {' '.join(numbers)} {nodes} }}"
 
 
 def _fitting(limit: tuple[int, int] | None) -> str:
@@ -183,19 +192,19 @@ def whole_model(
 ) -> onnx.ModelProto:
     """`network` turns RGB pixels into logits. The result takes images of `size` (width, height), or of any."""
     sides = f"{size[1]}, {size[0]}" if size else "height, width"
-    functions = (f'<domain: "copt", {_IMPORTS}> {head} {{ {_NUMBERS} {body} }}' for head, body in _FUNCTIONS.items())
+    functions = (f'<domain: "copt", {_IMPORTS}> {head} {_block(nodes)}' for head, nodes in _FUNCTIONS.items())
+    nodes = f"""
+        size = Shape <start = 2> (image)
+        {_fitting(rule.size)}
+        {_sliding(rule.window)}
+        logits = {_LINEAR} (averaged, , , size)
+        best = ArgMax <axis = 1, keepdims = 0> (logits)
+        values = Constant <value_ints = {list(values)}> ()
+        mask = Gather (values, best)"""
     model = onnx.parser.parse_model(f"""
         <ir_version: {network.ir_version}, {_IMPORTS}, producer_name: "copt-uda">
-        segmenter (float[1, 3, {sides}] image) => (float[1, {len(values)}, {sides}] logits, int64[1, {sides}] mask) {{
-            {_NUMBERS}
-            size = Shape <start = 2> (image)
-            {_fitting(rule.size)}
-            {_sliding(rule.window)}
-            logits = {_LINEAR} (averaged, , , size)
-            best = ArgMax <axis = 1, keepdims = 0> (logits)
-            values = Constant <value_ints = {list(values)}> ()
-            mask = Gather (values, best)
-        }}
+        segmenter (float[1, 3, {sides}] image) => (float[1, {len(values)}, {sides}] logits, int64[1, {sides}] mask)
+        {_block(nodes)}
         {" ".join(functions)}""")
     model = onnx.inliner.inline_local_functions(model)
     for graph in list(_graphs(model.graph)):

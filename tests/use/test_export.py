@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from commands import call, ok, refused
@@ -26,13 +27,15 @@ def agreement(session, size):
     [("dinov2-small", (75, 45), None), ("test_resnet", (176, 176), 32), ("test_resnet", None, 33)],
     ids=["whole", "100-windows", "native"],
 )
-def test_one_copy_of_the_network_takes_any_size(encoder, working, window):
+def test_one_copy_of_the_network_takes_any_size(encoder, working, window, capfd):
     random_model(classes=class_set((0, 1, 7)), size=working, window=window, encoder=encoder)
     assert "any size" in ok("copt-export model.safetensors").out
     assert Path("model.onnx").stat().st_size < 1.05 * Path("model.safetensors").stat().st_size
     session = onnxruntime.InferenceSession("model.onnx")
     for size in [working or (67, 50), (401, 59), (30, 90)]:
         assert agreement(session, size) > 0.99
+    onnx.checker.check_model("model.onnx")
+    assert not capfd.readouterr().err
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     assert classes == {"0": "road", "1": "car", "7": "person"}
 
@@ -43,11 +46,12 @@ def test_one_copy_of_the_network_takes_any_size(encoder, working, window):
 
 
 @pytest.mark.parametrize(("option", "size", "detail"), [("--size 190x113", (190, 113), None), ("", (96, 72), 32)])
-def test_a_size_is_fixed_on_request_and_for_hrda(option, size, detail):
+def test_a_size_is_fixed_on_request_and_for_hrda(option, size, detail, capfd):
     random_model(classes=class_set((0, 1, 7)), size=(96, 72), window=64, encoder="test_resnet", detail_size=detail)
     assert f"{size[0]}×{size[1]} images" in ok(f"copt-export model.safetensors {option}").out
     session = onnxruntime.InferenceSession("model.onnx")
     assert session.get_inputs()[0].shape == [1, 3, *size[::-1]] and agreement(session, size) > 0.99
+    assert not capfd.readouterr().err
 
 
 def test_a_failed_or_interrupted_export_changes_no_file(monkeypatch):
