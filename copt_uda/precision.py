@@ -41,6 +41,20 @@ def true_float32() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def readable_tf32_flag() -> Iterator[None]:
+    """torch.export reads `cudnn.allow_tf32`, which raises once a caller has set an `fp32_precision`."""
+    cudnn: Any = torch.backends.cudnn
+    with ExitStack() as undo:
+        try:
+            bool(cudnn.allow_tf32)
+        except RuntimeError:
+            for owner in (cudnn.conv, cudnn.rnn):
+                undo.callback(setattr, owner, "fp32_precision", owner.fp32_precision)
+            cudnn.allow_tf32 = True
+        yield
+
+
 def widen(tensor: Tensor) -> Tensor:
     """The tensor in at least float32."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

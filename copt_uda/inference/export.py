@@ -10,16 +10,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, first_line
 from ..io.files import atomic_path
+from ..io.images import Pixels
 from ..models.layers import resize
 from ..models.network import Network
-from ..precision import true_float32
+from ..precision import readable_tf32_flag, true_float32
 from .model_file import Model
-from .preprocessing import Preprocessing, fitted_size, needs_antialiasing, shrink_by_area
+from .preprocessing import Preprocessing, fitted_size, resize_image
 
 TOLERANCE = 1e-3
 """The largest difference in a logit, as a share of the largest logit, between onnxruntime and PyTorch."""
@@ -72,7 +74,6 @@ def export_onnx(model: Model, path: Path, size: Size | None, tell: Callable[[str
 
 def _checked(model: Model, size: Size | None, working: Size, tell: Callable[[str], None]) -> tuple[bytes, float]:
     import onnx
-    import onnxruntime
 
     from .onnx_graph import whole_model
 
@@ -87,24 +88,38 @@ def _checked(model: Model, size: Size | None, working: Size, tell: Callable[[str
         "input": "float32 1x3xHxW, RGB from 0 to 255",
     }
     onnx.helper.set_model_props(proto, metadata)
-    content, largest = proto.SerializeToString(), 0.0
 
     tell("Checking it against PyTorch.")
+    error = _compare(proto, model, [size] if size else _test_sizes(rule, working))
+    return proto.SerializeToString(), error
+
+
+def _compare(proto: Any, model: Model, sizes: list[Size]) -> float:
+    """The largest error in a logit. Resizing is checked apart, as a value near a half may be rounded either way."""
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
-    images = [_test_image(sides) for sides in ([size] if size else _test_sizes(rule, working))]
+    images, largest = [_test_image(size) for size in sizes], 0.0
+    feeds = ({"image": image.transpose(2, 0, 1)[None].astype(np.float32)} for image in images)
+    proto.graph.output.add(name="fitted")
     try:
-        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        results = [session.run(["logits"], {"image": image.numpy()})[0] for image in images]
+        session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        results = [session.run(["fitted", "logits"], feed) for feed in feeds]
     except Exception as error:  # onnxruntime's errors share no base class
         raise UserError(f"onnxruntime cannot run this encoder: {first_line(error)}") from None
-    for image, logits in zip(images, results, strict=True):
-        expected = _logits(model, image)
-        gap = float((torch.from_numpy(logits) - expected).abs().max()) if logits.shape == expected.shape else torch.inf
-        if not gap <= TOLERANCE * max(float(expected.abs().max()), 1):
+    proto.graph.output.pop()
+    for image, size, (fitted, logits) in zip(images, sizes, results, strict=True):
+        own = resize_image(image, fitted_size(size, model.preprocessing.size)).transpose(2, 0, 1)[None]
+        if own.shape != fitted.shape or np.abs(own - fitted).max() > 2:  # one for each axis
+            raise UserError("onnxruntime resizes images differently from PyTorch. Upgrade onnxruntime.")
+        with torch.no_grad(), true_float32():
+            expected = resize(torch.cat(list(model.logit_bands(torch.from_numpy(fitted))), dim=2), size[::-1]).numpy()
+        gap = float(np.abs(logits - expected).max())
+        if not gap <= TOLERANCE * max(np.abs(expected).max(), 1):
             raise UserError(f"onnxruntime's logits differ from PyTorch's by {gap:.2g}, which is too much.")
         largest = max(largest, gap)
-    return content, largest
+    return largest
 
 
 def _test_sizes(rule: Preprocessing, working: Size) -> list[Size]:
@@ -115,21 +130,8 @@ def _test_sizes(rule: Preprocessing, working: Size) -> list[Size]:
     return [(long, min(short, (rule.window or short) * 5 // 4)), (long * 9 // 4, 83), (3, 41)]
 
 
-def _test_image(size: Size) -> Tensor:
-    return resize(255 * torch.rand(1, 3, 8, 8, generator=torch.Generator().manual_seed(0)), size[::-1])
-
-
-@torch.no_grad()
-def _logits(model: Model, image: Tensor) -> Tensor:
-    """What prediction computes, but for rounding the resized image to bytes."""
-    height, width = image.shape[2:]
-    size = fitted_size((width, height), model.preprocessing.size)
-    with true_float32():
-        if needs_antialiasing(width, size[0]):
-            fitted = shrink_by_area(image[0].permute(1, 2, 0).numpy(), size).permute(2, 0, 1)[None]
-        else:
-            fitted = resize(image, size[::-1])
-        return resize(torch.cat(list(model.logit_bands(fitted)), dim=2), (height, width))
+def _test_image(size: Size) -> Pixels:
+    return resize_image(np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8), size)
 
 
 def _convert(network: Network, size: Size, free: bool) -> Any:
@@ -140,7 +142,7 @@ def _convert(network: Network, size: Size, free: bool) -> Any:
     # Unequal sides, or the exporter may take them for one.
     example = torch.zeros(1, 3, *((160, 224) if free else size[::-1]))
     try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with warnings.catch_warnings(action="ignore"), torch.no_grad(), readable_tf32_flag():
             program = torch.onnx.export(
                 _Window(network).eval(),
                 (example,),

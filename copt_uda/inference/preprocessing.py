@@ -55,14 +55,14 @@ def resize_image(image: Pixels, size: tuple[int, int]) -> Pixels:
     if image.shape[1::-1] == size:
         return image
     if needs_antialiasing(image.shape[1], size[0]):
-        return shrink_by_area(image, size).round_().to(torch.uint8, memory_format=torch.contiguous_format).numpy()
+        return _shrink_by_area(image, size).round_().to(torch.uint8, memory_format=torch.contiguous_format).numpy()
     maps = torch.from_numpy(np.require(image, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
     with no_autocast(maps.device):
         resized: Tensor = F.interpolate(maps, size[::-1], mode="bilinear")
     return resized[0].permute(1, 2, 0).contiguous().numpy()
 
 
-def shrink_by_area(image: NDArray[Any], size: tuple[int, int]) -> Tensor:
+def _shrink_by_area(image: NDArray[Any], size: tuple[int, int]) -> Tensor:
     """Each new pixel of an H×W×C image is the mean of the area that it covers, in float32."""
     lower = _shrink_rows(image, size[1])
     return _shrink_rows(lower.numpy().swapaxes(0, 1), size[0]).transpose(0, 1)

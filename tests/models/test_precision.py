@@ -5,7 +5,7 @@ import sys
 
 SCRIPT = """
 import torch
-from copt_uda.precision import true_float32
+from copt_uda.precision import readable_tf32_flag, true_float32
 
 b = torch.backends
 products = [b.cudnn.conv, b.cuda.matmul, b.mkldnn.conv, b.mkldnn.matmul]
@@ -26,6 +26,8 @@ for setting in [
     with true_float32():
         assert {part.fp32_precision for part in products} == {"ieee"}, setting
         assert b.cudnn.benchmark and b.cudnn.deterministic and not b.cudnn.enabled
+    with readable_tf32_flag():
+        assert b.cudnn.allow_tf32
     assert [part.fp32_precision for part in (b, b.cudnn, *products)] == before, setting
 """
 

@@ -13,6 +13,8 @@ from samples import class_set, files_below, random_model, save, scene
 
 from copt_uda import Segmenter, UserError
 from copt_uda.inference import export
+from copt_uda.inference.onnx_graph import whole_model
+from copt_uda.inference.preprocessing import Preprocessing, resize_image
 
 
 def agreement(session, size):
@@ -33,7 +35,7 @@ def test_one_copy_of_the_network_takes_any_size(encoder, working, window, capfd)
     assert Path("model.onnx").stat().st_size < 1.05 * Path("model.safetensors").stat().st_size
     session = onnxruntime.InferenceSession("model.onnx")
     for size in [working or (67, 50), (401, 59), (30, 90)]:
-        assert agreement(session, size) > 0.99
+        assert agreement(session, size) > 0.995
     onnx.checker.check_model("model.onnx")
     assert not capfd.readouterr().err
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
@@ -50,8 +52,18 @@ def test_a_size_is_fixed_on_request_and_for_hrda(option, size, detail, capfd):
     random_model(classes=class_set((0, 1, 7)), size=(96, 72), window=64, encoder="test_resnet", detail_size=detail)
     assert f"{size[0]}×{size[1]} images" in ok(f"copt-export model.safetensors {option}").out
     session = onnxruntime.InferenceSession("model.onnx")
-    assert session.get_inputs()[0].shape == [1, 3, *size[::-1]] and agreement(session, size) > 0.99
+    assert session.get_inputs()[0].shape == [1, 3, *size[::-1]] and agreement(session, size) > 0.995
     assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("size", [(364, 273), (120, 90), (100, 75), (72, 54), (60, 45), (44, 33)])
+def test_the_graph_resizes_to_the_same_bytes_and_covers_every_pixel(size):
+    same = '<ir_version: 10, opset_import: ["": 18]> g (float[1, 3, h, w] p) => (float[1, 3, h, w] q) {q = Identity(p)}'
+    model = whole_model(onnx.parser.parse_model(same), Preprocessing(size=size, window=21), [0, 1, 2], None)
+    model.graph.output.add(name="averaged")
+    image, session = scene(0, (120, 90))[0], onnxruntime.InferenceSession(model.SerializeToString())
+    (averaged,) = session.run(["averaged"], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
+    assert (averaged[0].transpose(1, 2, 0) == resize_image(image, size)).mean() > 0.999
 
 
 def test_a_failed_or_interrupted_export_changes_no_file(monkeypatch):
