@@ -17,7 +17,6 @@ OPSET = 18
 _IMPORTS = f'opset_import: ["": {OPSET}, "copt": 1]'
 
 
-
 def _block(nodes: str) -> str:
     """With the constants n0, n1, … that the nodes use. onnxruntime warns of any other."""
     numbers = (f"n{i} = Constant <value_ints = [{i}]> ()" for i in sorted(set(re.findall(r"\bn(\d)\b", nodes))))

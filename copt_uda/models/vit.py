@@ -37,7 +37,8 @@ class ViT(Encoder):
         body, up, down = self.body, self.scale.numerator, self.scale.denominator * self.strides[0]
         # round(side * up / down), in the integer arithmetic that an exported graph can follow.
         grid = [max((2 * s * up + down - 1 + s * up // down % 2) // (2 * down), 1) for s in images.shape[2:]]
-        patches = body.patch_embed(resize(images, [self.strides[0] * count for count in grid]))
+        with no_autocast(images.device):  # bfloat16 would blur neighbouring grey levels
+            patches = body.patch_embed(resize(images, [self.strides[0] * count for count in grid]))
         extra = [t for kind in ("cls", "reg", "dist") if (t := getattr(body, f"{kind}_token", None)) is not None]
         values = torch.cat([*(t.expand(images.shape[0], -1, -1) for t in extra), patches.flatten(1, 2)], dim=1)
         values = values if body.pos_embed is None else values + self._positions(grid)
