@@ -13,6 +13,7 @@ from samples import class_set, files_below, random_model, save, scene
 
 from copt_uda import Segmenter, UserError
 from copt_uda.inference import export
+from copt_uda.inference.model_file import save_model
 from copt_uda.inference.onnx_graph import whole_model
 from copt_uda.inference.preprocessing import Preprocessing, resize_image
 
@@ -30,7 +31,13 @@ def agreement(session, size):
     ids=["whole", "100-windows", "native"],
 )
 def test_one_copy_of_the_network_takes_any_size(encoder, working, window, capfd):
-    random_model(classes=class_set((0, 1, 7)), size=working, window=window, encoder=encoder)
+    detailed = encoder == "dinov2-small"
+    model = random_model(
+        classes=class_set((0, 1, 7)), size=working, window=window, encoder=encoder, detail_path=detailed
+    )
+    if detailed:  # its classifier starts at zero
+        model.network.detail_path.classifier.reset_parameters()
+        save_model(model, Path("model.safetensors"))
     assert "any size" in ok("copt-export model.safetensors").out
     assert Path("model.onnx").stat().st_size < 1.05 * Path("model.safetensors").stat().st_size
     session = onnxruntime.InferenceSession("model.onnx")
