@@ -5,6 +5,9 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import torch
+from threadpoolctl import ThreadpoolController
+
 A = TypeVar("A")
 B = TypeVar("B")
 
@@ -14,7 +17,7 @@ def prefetch(function: Callable[[A], B], items: Iterable[A], workers: int) -> Ge
     if not workers:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers, initializer=_work_alone, initargs=(ThreadpoolController(),))
     pending: deque[Future[B]] = deque()
     try:
         for item in items:
@@ -25,3 +28,9 @@ def prefetch(function: Callable[[A], B], items: Iterable[A], workers: int) -> Ge
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _work_alone(libraries: ThreadpoolController) -> None:
+    """Or this thread would start an OpenMP thread for each core. `torch.set_num_threads` would limit others too."""
+    torch.get_num_threads()  # PyTorch sets a thread's limit at its first call, which would undo this one
+    libraries.select(user_api="openmp").limit(limits=1)

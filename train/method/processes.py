@@ -67,10 +67,12 @@ class Processes:
 
 @contextmanager
 def join_processes(device_name: str) -> Iterator[Processes]:
-    device = pick_device(device_name)
+    device = pick_device(device_name, for_training=True)
     several = int(os.environ.get("WORLD_SIZE", 1)) > 1
     if device.type == "cuda":
-        device = pick_device(f"cuda:{os.environ.get('LOCAL_RANK', 0) if several else device.index or 0}")
+        device = pick_device(
+            f"cuda:{os.environ.get('LOCAL_RANK', 0) if several else device.index or 0}", for_training=True
+        )
         torch.cuda.set_device(device)
     if not several:
         yield Processes(device)

@@ -123,7 +123,7 @@ def _choose_preset(given: Settings, named: bool) -> tuple[str, str]:
     if given.get("data.file"):
         from copt_uda.devices import pick_device
 
-        on_cpu = pick_device(str(given.get("runtime.device", "auto")).lower()).type == "cpu"
+        on_cpu = pick_device(str(given.get("runtime.device", "auto")).lower(), for_training=True).type == "cpu"
         return ("own-data-cpu", "for your data on a CPU") if on_cpu else ("own-data-gpu", "for your data on a GPU")
     if named or "data.root" in given:
         return "gta2cs", "as no other was named"
