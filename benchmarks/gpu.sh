@@ -15,6 +15,7 @@ part() {
 }
 part 150 -m pytest -q -rP tests/parity tests/training/test_step.py -k "cuda or gpu"
 part 160 benchmarks/step.py --json
-part 130 benchmarks/step.py --json --product-only --set runtime.cuda_graph=true
-part 130 benchmarks/step.py --json --product-only --set runtime.activation_checkpointing=true
+part 90 benchmarks/step.py --json --product-only --set runtime.cuda_graph=true
+part 90 benchmarks/step.py --json --product-only --set runtime.precision=float16
+part 90 benchmarks/step.py --json --product-only --set runtime.activation_checkpointing=true
 exit $status

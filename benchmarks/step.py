@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
+import numpy as np
 import torch
 from published_step import PublishedStep
 from workload import count_tflop, make_batch, make_step
@@ -40,6 +41,7 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 def prepare(baseline: bool, device: torch.device, settings: dict[str, Any], steps: int) -> None:
     if baseline:
         settings = {key: value for key, value in settings.items() if not key.startswith("runtime.")}
+        settings["runtime.precision"] = "float32"
         torch.backends.cudnn.benchmark = True  # as published
     step = make_step(device, settings)
     batches = [map_tensors(torch.Tensor.cpu, make_batch(step, seed)) for seed in range(steps)]
@@ -49,10 +51,12 @@ def prepare(baseline: bool, device: torch.device, settings: dict[str, Any], step
         torch.cuda.reset_peak_memory_stats()
 
 
-def time_step(index: int) -> float:
+def time_step(index: int) -> tuple[float, float]:
+    """Wall and CPU time."""
     device = _worker["device"]
     batch = map_tensors(lambda tensor: tensor.to(device), _worker["batches"][index])
-    return seconds(lambda: _worker["step"](index, batch), device)
+    start = time.process_time()
+    return seconds(lambda: _worker["step"](index, batch), device), time.process_time() - start
 
 
 def peak_gb() -> float:
@@ -62,21 +66,28 @@ def peak_gb() -> float:
 
 
 def compare_steps(
-    prefixes: list[str], device: torch.device, settings: dict[str, Any], warmup: int, steps: int
-) -> dict[str, float]:
+    prefixes: list[str], device: torch.device, settings: dict[str, Any], warmup: int, steps: int, repeats: int
+) -> dict[str, Any]:
+    """A repeat's figure is the median of its steps."""
+    total = warmup + steps * repeats
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         pools = {
-            prefix: stack.enter_context(
-                ProcessPoolExecutor(1, spawn, prepare, (bool(prefix), device, settings, warmup + steps))
-            )
+            prefix: stack.enter_context(ProcessPoolExecutor(1, spawn, prepare, (bool(prefix), device, settings, total)))
             for prefix in prefixes
         }
-        times = [[pool.submit(time_step, i).result() for pool in pools.values()] for i in range(warmup + steps)]
-        result = {}
-        for (prefix, pool), own in zip(pools.items(), zip(*times[warmup:], strict=True), strict=True):
-            result |= {f"{prefix}seconds": median(own), f"{prefix}peak_gb": pool.submit(peak_gb).result()}
-        return result
+        times = [[pool.submit(time_step, i).result() for pool in pools.values()] for i in range(total)]
+        wall, cpu = np.median(np.reshape(times[warmup:], (repeats, steps, len(pools), 2)), axis=1).T
+        result: dict[str, Any] = {}
+        for (prefix, pool), own in zip(pools.items(), wall, strict=True):
+            result |= spread(f"{prefix}seconds", own) | {f"{prefix}peak_gb": pool.submit(peak_gb).result()}
+    if len(pools) > 1:
+        result |= spread("speedup", wall[1] / wall[0]) | spread("cpu_time_speedup", cpu[1] / cpu[0])
+    return result
+
+
+def spread(name: str, repeats: np.ndarray) -> dict[str, Any]:
+    return {name: float(np.median(repeats)), f"{name}_range": [float(f"{end(repeats):.4g}") for end in (min, max)]}
 
 
 def matmul_tflops(device: torch.device, dtype: torch.dtype) -> float:
@@ -106,7 +117,8 @@ def compare_encoders(device: torch.device, name: str, side: int, batch: int) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--steps", type=int, help="timed steps (default: 5 on a CPU, 15 on a GPU)")
+    parser.add_argument("--steps", type=int, default=5, help="timed steps in a repeat")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of copt-train")
     parser.add_argument("--product-only", action="store_true", help="time the product's step and nothing else")
     parser.add_argument("--json", action="store_true")
@@ -122,12 +134,11 @@ def main() -> None:
         "precision": config.runtime.precision,
     }
     prefixes = [""] if arguments.product_only else ["", "baseline_"]
-    result |= compare_steps(prefixes, device, settings, 5 if on_gpu else 1, arguments.steps or (15 if on_gpu else 5))
+    result |= compare_steps(prefixes, device, settings, 5 if on_gpu else 1, arguments.steps, arguments.repeats)
     if not arguments.product_only:
         tflop = count_tflop({key: value for key, value in settings.items() if not key.startswith("runtime.")})
         rate = matmul_tflops(device, getattr(torch, str(config.runtime.precision)))
         result |= {
-            "speedup": result["baseline_seconds"] / result["seconds"],
             "step_tflop": tflop,
             "paper_step_tflop": count_tflop({}),
             "matmul_tflops": rate,
@@ -135,7 +146,7 @@ def main() -> None:
             **compare_encoders(device, config.model.encoder, config.data.crop // 2, config.batch_size),
         }
     lines = (
-        f"{key:<22}{value:.4g}" if isinstance(value, float) else f"{key:<22}{value}" for key, value in result.items()
+        f"{key:<24}{value:.4g}" if isinstance(value, float) else f"{key:<24}{value}" for key, value in result.items()
     )
     print(json.dumps(result, indent=2) if arguments.json else "\n".join(lines))
 

@@ -1,0 +1,130 @@
+"""Time this checkout beside version 0.2.0: python benchmarks/against_release.py PYTHON
+
+PYTHON is the interpreter of an installation of commit 7db5c30. Each version runs in a process of its own, and they
+take turns. A repeat's figure is the median of its turns. Weights are random and images made up, so nothing is fetched.
+"""
+
+import argparse
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from copt_uda import Segmenter
+from copt_uda.train import make_config, train
+
+RELEASE, PRESET = "7db5c30", "camvid-day2dusk-dinov2"
+CAMVID, EIGHT_MEGAPIXELS = (480, 360), (3264, 2448)
+TURNS = 4
+QUIET = {"model.weights": "random", "runtime.device": "cpu", "report": False}
+
+
+def write_data(folder: Path, size: tuple[int, int], count: int, classes: int) -> Path:
+    """Smooth shapes under noise, which gives the JPEGs a camera's file size."""
+    rng = np.random.default_rng(0)
+    noise = rng.integers(0, 16, (size[1], size[0], 3), np.uint8)
+    for role in ("source", "labels", "target"):
+        (folder / role).mkdir(parents=True)
+        for i in range(count):
+            if role == "labels":
+                cells = Image.fromarray(rng.integers(0, classes, (6, 8), np.uint8))
+                cells.resize(size, Image.Resampling.NEAREST).save(folder / role / f"{i}.png", compress_level=1)
+            else:
+                smooth = Image.fromarray(rng.integers(0, 240, (24, 32, 3), np.uint8))
+                pixels = np.asarray(smooth.resize(size, Image.Resampling.BILINEAR)) + noise
+                Image.fromarray(pixels).save(folder / role / f"{i}.jpg", quality=90)
+    names = ", ".join(f"class{row}" for row in range(classes))
+    text = f"classes: [{names}]\nsource: {{images: source, labels: labels}}\ntarget: {{images: target}}\n"
+    (folder / "data.yaml").write_text(text)
+    return folder / "data.yaml"
+
+
+def serve(data: Path, out: Path) -> None:
+    """Runs in either version, with that version's `workload`: does each task named on its input, and prints times."""
+    from workload import make_batch, make_step
+
+    with redirect_stdout(sys.stderr):
+        train(make_config(PRESET, data=data, method="source-only", steps=1, settings=QUIET), out)
+    model, step = Segmenter.load(out, "cpu"), make_step(torch.device("cpu"), {}, PRESET)
+    batch, image = make_batch(step, 0), np.asarray(Image.open(data.parent / "target/0.jpg"))
+    tasks: dict[str, Callable[[], object]] = {"step": lambda: step(1, batch), "predict": lambda: model.predict(image)}
+    for line in sys.stdin:
+        wall, cpu = time.perf_counter(), time.process_time()
+        tasks[line.strip()]()
+        print(time.perf_counter() - wall, time.process_time() - cpu, flush=True)
+
+
+def compare(released_python: str, scratch: Path, repeats: int) -> None:
+    here, data = Path(__file__).resolve().parent, write_data(scratch / "small", CAMVID, 2, 11)
+    workloads = {
+        released_python: subprocess.check_output(["git", "show", f"{RELEASE}:benchmarks/workload.py"], cwd=here),
+        sys.executable: (here / "workload.py").read_bytes(),
+    }
+
+    def turn(worker: subprocess.Popen[str], task: str) -> list[float]:
+        assert worker.stdin and worker.stdout
+        print(task, file=worker.stdin, flush=True)
+        return [float(word) for word in (worker.stdout.readline() or sys.exit("A version failed: see above.")).split()]
+
+    with ExitStack() as stack:
+        workers = []
+        for python, workload in workloads.items():
+            folder = Path(tempfile.mkdtemp(dir=scratch))
+            (folder / "workload.py").write_bytes(workload)
+            (folder / "worker.py").write_bytes(Path(__file__).read_bytes())
+            command = [python, str(folder / "worker.py"), "--serve", str(data), str(folder / "run")]
+            environment = os.environ | {"COPT_CACHE": str(folder)}
+            worker = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+            )
+            workers.append(stack.enter_context(worker))
+        for task in ("step", "predict"):
+            times = [[turn(worker, task) for worker in workers] for _ in range(1 + repeats * TURNS)]
+            wall, cpu = np.median(np.reshape(times[1:], (repeats, TURNS, 2, 2)), axis=1).T
+            show(f"{task}: 0.2.0, seconds", wall[0])
+            show(f"{task}: now, seconds", wall[1])
+            show(f"{task}: times as fast", wall[0] / wall[1])
+            show(f"{task}: the same in CPU time", cpu[0] / cpu[1])
+
+
+def data_wait(scratch: Path, repeats: int) -> None:
+    """The first steps of a real run, in which most images are decoded for the first time. A log row is a repeat."""
+    steps = (1 + repeats) * TURNS
+    data = write_data(scratch / "large", EIGHT_MEGAPIXELS, 2 * steps, 4)
+    settings = QUIET | {"teacher.start": 0, "check_images": 0, "log_every": TURNS}
+    with redirect_stdout(sys.stderr):
+        train(make_config("own-data-cpu", data=data, method="mic", steps=steps, settings=settings), scratch / "run")
+    rows = list(csv.DictReader((scratch / "run/log.csv").read_text().splitlines()))[1:]
+    show("data wait, % of the step", [100 * float(row["data_wait"]) / float(row["seconds_per_step"]) for row in rows])
+
+
+def show(name: str, repeats: np.ndarray | list[float]) -> None:
+    print(f"{name:<32}{np.median(repeats):.3g} ({min(repeats):.3g} to {max(repeats):.3g})", flush=True)
+
+
+def main() -> None:
+    from copt_uda.precision import has_bfloat16  # which 0.2.0 lacks
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    native = "has" if has_bfloat16(torch.device("cpu")) else "lacks"
+    print(f"{torch.get_num_threads()} threads of a CPU that {native} bfloat16. Median (range) of the repeats.")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["COPT_CACHE"] = scratch
+        compare(arguments.python, Path(scratch), arguments.repeats)
+        data_wait(Path(scratch), arguments.repeats)
+
+
+if __name__ == "__main__":
+    serve(*map(Path, sys.argv[2:])) if sys.argv[1:2] == ["--serve"] else main()
