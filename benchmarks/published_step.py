@@ -109,7 +109,7 @@ class PublishedStep:
         assert product.teacher and product.copt and product.distance_classes is not None
         parts: list[Any] = [product.student, product.teacher.network, product.reference]
         self.student, self.teacher, self.reference = (
-            deepcopy(p).to(memory_format=torch.contiguous_format) for p in parts
+            deepcopy(p).float().to(memory_format=torch.contiguous_format) for p in parts
         )
         self.plan, self.classes = product.plan, product.distance_classes
         self.text, self.bank = product.copt.text, product.copt.bank.clone()

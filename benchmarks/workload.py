@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from copt_uda.classes import CITYSCAPES, IGNORE
 from copt_uda.train import make_config
+from copt_uda.train.config.plan import Plan
 from copt_uda.train.data.batch import USED, Batch, Images, draw, map_tensors
 from copt_uda.train.data.data_sets import data_set
 from copt_uda.train.method.assemble import build_step
@@ -16,12 +17,20 @@ from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.planning.rules import Facts, resolve
 
 
-def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta2cs") -> AdaptationStep:
+def make_plan(device: torch.device, settings: dict[str, Any], preset: str) -> Plan:
     config = make_config(
         preset, settings={"model.weights": "random", "feature_distance.classes": data_set("gta").objects, **settings}
     )
-    text = torch.randn(19, 512, generator=torch.Generator().manual_seed(0)) if config.uses_copt else None
-    return build_step(resolve(config, Facts(), device), CITYSCAPES, text, device)
+    return resolve(config, Facts(), device)
+
+
+def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta2cs") -> AdaptationStep:
+    return step_of(make_plan(device, settings, preset), device)
+
+
+def step_of(plan: Plan, device: torch.device) -> AdaptationStep:
+    text = torch.from_numpy(np.random.default_rng(0).standard_normal((19, 512), np.float32)) if plan.uses_copt else None
+    return build_step(plan, CITYSCAPES, text, device)
 
 
 def make_batch(step: AdaptationStep, seed: int) -> Batch:

@@ -1,6 +1,8 @@
 """Choosing where to compute, and saying why PyTorch cannot use a machine's NVIDIA card."""
 
+import ctypes
 import os
+import platform
 import re
 import subprocess
 import warnings
@@ -44,6 +46,17 @@ def pick_device(name: str | torch.device = "auto", *, for_training: bool = False
     if fault:
         notice(f"This runs on the CPU. {fault}")
     return torch.device("cpu")
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep up to 1 GB of freed memory, for the rest of the process.
+
+    Otherwise it hands each pass's tensors back to the system, which has to clear their pages for the next.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, library = -1, -3, ctypes.CDLL(None)
+        library.mallopt(trim_threshold, 2**30)
+        library.mallopt(mmap_threshold, 2**25)  # as far as glibc raises it by itself, which it now will not
 
 
 def _missing_kernels(device: torch.device) -> str | None:

@@ -31,6 +31,7 @@ def build(run, device, dtype):
             "masking.mode": "target" if settings["mask_images"] == "target" else "source+target",
             "colour.jitter_probability": 0,
             "colour.blur_probability": 0,
+            "runtime.precision": "float32",
         },
     )
     classes = torch.tensor(settings["feature_distance_classes"], device=device)

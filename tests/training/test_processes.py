@@ -35,7 +35,7 @@ def test_two_processes_train_one_model_and_resume_exactly():
     torch.testing.assert_close(first["weights"], second["weights"], rtol=0, atol=0)
     assert first["bank"].any() and first["bank"].equal(second["bank"])
     assert not first["source"].equal(second["source"])
-    assert first["exchanges"].count(0) == 1
+    assert first["exchanges"] == 1
     assert json.loads(ok("copt-eval run --json --device cpu").out)["iou"] == metrics("run")["iou"]
     assert len(list(Path("run").glob("events.*"))) == 1
 

@@ -14,7 +14,7 @@ from copt_uda.train.method.processes import Processes
 from copt_uda.train.records.history import Meter
 
 CPU, META = torch.device("cpu"), torch.device("meta")
-SMALL = {"model.encoder": "mit-b0", "model.head_width": 16, "data.crop": 128}
+SMALL = {"model.encoder": "mit-b0", "model.head_width": 16, "data.crop": 128, "runtime.precision": "float32"}
 NO_DROPOUT = {"model.dropout": 0, "model.drop_path": 0}
 
 
@@ -114,21 +114,22 @@ def test_a_bfloat16_step_stays_close_to_float32(device):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("setting", ["runtime.cuda_graph", "runtime.activation_checkpointing"])
-def test_gpu_options_give_the_eager_losses(setting):
+def test_gpu_options_give_the_eager_losses(setting, precision):
     totals = []
     for on in (False, True):
         step = make_step(
             torch.device("cuda"),
-            SMALL | NO_DROPOUT | {setting: on, "runtime.precision": "float32", "steps": 8},
+            SMALL | NO_DROPOUT | {setting: on, "runtime.precision": precision, "steps": 8},
         )
         totals.append([sum(step(t, make_batch(step, t)).losses.values()).item() for t in range(8)])
     assert totals[1] == pytest.approx(totals[0], rel=5e-3)
 
 
 def test_a_compiled_step_gives_the_eager_losses_and_gradients():
-    settings = NO_DROPOUT | {"model.encoder": "test_vit", "model.hrda": False, "data.crop": 32, "method": "dacs"}
-    settings |= {"model.head_width": 4, "batch_size": 1, "feature_distance.weight": 0, "teacher.threshold": 0}
+    settings = NO_DROPOUT | {"model.encoder": "test_vit", "model.hrda": False, "data.crop": 32}
+    settings |= {"model.head_width": 4, "batch_size": 1, "feature_distance.weight": 0, "method": "source-only"}
     torch._dynamo.utils.counters.clear()
     (eager, expected), (compiled, losses) = (run_once(settings | {"runtime.compile": on}) for on in (False, True))
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] > 0

@@ -4,7 +4,6 @@ import os
 import signal
 
 import torch
-from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from copt_uda import CoPTLoss
 from copt_uda.train.commands.train import main
@@ -13,9 +12,9 @@ from copt_uda.train.method.step import AdaptationStep
 RANK, step_once, exchanges = int(os.environ["RANK"]), AdaptationStep.__call__, []
 
 
-def counting(_, bucket):
-    exchanges.append(bucket.index())
-    return allreduce_hook(None, bucket)
+def counting(values, all_reduce=torch.distributed.all_reduce):
+    exchanges.append(values.numel())
+    all_reduce(values)
 
 
 def shared_loss_gradient():
@@ -31,8 +30,6 @@ def shared_loss_gradient():
 
 
 def watched(self, step, batch):
-    if not exchanges:
-        self.trained.register_comm_hook(None, counting)
     exchanges.clear()
     outcome = step_once(self, step, batch)
     if RANK == 1 and str(step + 1) == os.environ.get("STOP_AT"):
@@ -43,9 +40,11 @@ def watched(self, step, batch):
             "bank": self.copt.bank,
             "source": batch.images.source,
         }
-        torch.save(state | {"exchanges": exchanges} | shared_loss_gradient(), f"rank{RANK}.pt")
+        torch.save(
+            state | {"exchanges": exchanges.count(self.sums.buffer.numel())} | shared_loss_gradient(), f"rank{RANK}.pt"
+        )
     return outcome
 
 
-AdaptationStep.__call__ = watched
+AdaptationStep.__call__, torch.distributed.all_reduce = watched, counting
 main()

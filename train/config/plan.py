@@ -42,8 +42,9 @@ class MaskingPlan(schema.MaskingConfig, frozen=True):
 
 class RuntimePlan(schema.RuntimeConfig, frozen=True):
     precision: schema.Precision
-    prediction_precision: schema.Precision = "float32"
+    prediction_precision: schema.PredictionPrecision = "float32"
     workers: int
+    activation_checkpointing: bool = False
 
 
 class Plan(schema.Config, frozen=True):

@@ -32,7 +32,8 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(ge=0)]
 Interval = Annotated[int, Field(ge=1)]
 WorkingSize = Annotated[Size | Literal["native"], BeforeValidator(_size)]
-Precision = Annotated[Literal["float32", "bfloat16"], Word]
+Precision = Annotated[Literal["float32", "bfloat16", "float16"], Word]
+PredictionPrecision = Annotated[Literal["float32", "bfloat16"], Word]
 
 
 class ModelConfig(Schema):
@@ -134,9 +135,9 @@ class CoPTConfig(Schema):
 class RuntimeConfig(Schema):
     device: Annotated[str, Word] = "auto"
     precision: Precision | None = None
-    prediction_precision: Precision | None = "float32"
+    prediction_precision: PredictionPrecision | None = "float32"
     workers: int | None = Field(None, ge=0, le=256)
-    activation_checkpointing: bool = False
+    activation_checkpointing: bool | None = None
     compile: bool = False
     cuda_graph: bool = False
 

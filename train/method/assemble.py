@@ -1,19 +1,15 @@
 """Building the networks and the step that a plan describes."""
 
-import inspect
-import warnings
-from copy import deepcopy
-from typing import Any
-
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor, nn
 
 from copt_uda.classes import ClassSet
+from copt_uda.devices import keep_freed_memory
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model
 from copt_uda.loss import CoPTLoss
+from copt_uda.models.encoder import Encoder
 from copt_uda.models.network import Network
 from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.recompute import recompute_in_backward
@@ -21,6 +17,7 @@ from copt_uda.models.recompute import recompute_in_backward
 from ..config.plan import Plan, architecture_of, encoded_pixels
 from .cuda_graph import Graphed
 from .step import AdaptationStep
+from .weights import castable, frozen_copy
 
 
 def build_step(
@@ -41,23 +38,26 @@ def build_step(
     if not resuming and (init is None or plan.uses_feature_distance):
         load_pretrained(student.encoder, model.encoder, model.weights)
 
+    student.to(device)
     reference = distance_classes = copt = None
     if plan.uses_feature_distance:
-        reference = deepcopy(student.encoder).requires_grad_(False).eval().to(device)
+        reference = _reference(student.encoder, plan)
         distance_classes = torch.tensor(classes.rows(plan.feature_distance.classes), device=device)
     if init is not None:
         _start_from(student, classes, init)
     if text is not None:
         text = _shuffled(text, plan.seed) if plan.copt.shuffle_text else text
         copt = CoPTLoss(text, student.encoder.widths[-1], plan.copt.decay, centred=plan.copt.centred).to(device)
-    step = AdaptationStep(plan, student.to(device), reference, distance_classes, copt)
+    step = AdaptationStep(plan, student, reference, distance_classes, copt)
     tune(step)
     return step
 
 
 def tune(step: AdaptationStep) -> None:
-    """Apply the `runtime` settings, and share the work if there are several processes."""
+    """Apply the `runtime` settings."""
     runtime = step.plan.runtime
+    if step.finite.is_cpu:
+        keep_freed_memory()
     if runtime.compile:
         torch._dynamo.config.recompile_limit = 256  # the blocks share their code, but not their shapes
         for part in (step.student, step.teacher and step.teacher.network, step.reference):
@@ -68,13 +68,15 @@ def tune(step: AdaptationStep) -> None:
             recompute_in_backward(unit)
     if runtime.cuda_graph:
         step.gradients = Graphed(step.compute_gradients)
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        # Batch norm stays within each process. PyTorch 2.14 has renamed the option for that.
-        renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
-        options: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
-        # Depthwise gradients differ from their weights only in the stride of an axis of length 1.
-        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-        step.trained = DistributedDataParallel(step.student, **options)
+
+
+def _reference(encoder: Encoder, plan: Plan) -> Encoder:
+    """It never changes, so it needs no float32 weights. With `init`, the student's frozen blocks will be others."""
+    reference, students = frozen_copy(encoder, share=plan.init is None), set(encoder.parameters())
+    for layer, name, parameter in castable(reference):
+        if parameter not in students:
+            setattr(layer, name, nn.Parameter(parameter.to(getattr(torch, plan.runtime.precision)), False))
+    return reference
 
 
 def _check_crop(student: Network, plan: Plan) -> None:

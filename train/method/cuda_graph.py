@@ -12,7 +12,10 @@ EAGER_STEPS = 3
 
 
 class Graphed:
-    """Stands in for `AdaptationStep.compute_gradients`. Each replay overwrites the gradients and the outcome."""
+    """Stands in for `AdaptationStep.compute_gradients`. Each replay overwrites the gradients and the outcome.
+
+    Processes exchange their gradients after it. The CoPT loss's small exchange is captured, as NCCL allows.
+    """
 
     def __init__(self, compute: Callable[[Batch], Outcome]):
         self.compute = compute

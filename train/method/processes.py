@@ -65,6 +65,12 @@ class Processes:
             dist.broadcast(tensor, src=0)
 
 
+def average_over_processes(values: Tensor) -> None:
+    """In place."""
+    if dist.is_available() and dist.is_initialized():
+        dist.all_reduce(values.div_(dist.get_world_size()))
+
+
 @contextmanager
 def join_processes(device_name: str) -> Iterator[Processes]:
     device = pick_device(device_name, for_training=True)

@@ -3,13 +3,12 @@
 Shapes are static and nothing is read from the device, so the host can run ahead of a GPU.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
 from copt_uda.loss import CoPTLoss
 from copt_uda.models.encoder import Encoder
@@ -21,7 +20,9 @@ from ..data.batch import Batch, CameraDraws, Colours, Draws, Images
 from . import augment
 from .losses import cells_filled, feature_distance, segmentation_loss
 from .optimizer import build_optimizer, phased_factor, set_rates
+from .processes import average_over_processes
 from .teacher import PseudoLabels, Teacher
+from .weights import CastWeights, GradientSums
 
 SOURCE, MIX, MASKED = range(3)
 
@@ -52,26 +53,36 @@ class AdaptationStep:
         self.teacher = Teacher(student, plan.teacher, plan.data.flip) if plan.uses_teacher else None
         self.optimizer = build_optimizer(student, plan.optimizer)
         self.finite = torch.ones((), dtype=torch.bool, device=student.mean.device)
-        self.trained: nn.Module = student
-        """The student, or its wrapper when there are several processes."""
+        self.dtype: torch.dtype = getattr(torch, plan.runtime.precision)
+        self.scaler = torch.amp.GradScaler(self.finite.device.type, enabled=self.dtype == torch.float16)
+        """With the fused optimiser, it skips a step that overflowed without reading from the device."""
+        networks = [student, self.teacher and self.teacher.network, reference]
+        self.weights = CastWeights([network for network in networks if network], self.dtype)
+        self.sums = GradientSums([p for p in student.parameters() if p.requires_grad], self.weights)
         self.gradients: Callable[[Batch], Outcome] = self.compute_gradients
-        self.last_pass = SOURCE
 
     def __call__(self, step: int, batch: Batch) -> Outcome:
         set_rates(self.optimizer, phased_factor(step, self.plan))
         if self.teacher and self.plan.adapts_at(step):
             self.teacher.follow(step - self.plan.opening_steps)
-        with true_float32():
+        with true_float32(), _tuned_convolutions():
             outcome = self.gradients(batch)
+        average_over_processes(self.sums.buffer)
         self.finite &= torch.stack(list(outcome.losses.values())).isfinite().all()
-        self.optimizer.step()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         return outcome
 
     def compute_gradients(self, batch: Batch) -> Outcome:
-        self.optimizer.zero_grad()
-        images, draws = self._normalised(batch.images), batch.draws
-        teacher = self.teacher if len(images.target) else None
-        self.last_pass = SOURCE if teacher is None else MASKED if self.plan.uses_masking else MIX
+        teacher = self.teacher if len(batch.images.target) else None
+        self.weights.refresh([*self.sums.parameters, *(teacher.own if teacher else ())])
+        self.sums.clear()
+        with self.weights.in_use():
+            outcome = self._passes(self._normalised(batch.images), batch.draws, teacher)
+        self.sums.hand_over()
+        return outcome
+
+    def _passes(self, images: Images, draws: Draws, teacher: Teacher | None) -> Outcome:
         views = {"source": images.source}
         if self.plan.colour.source:
             views["source"] = self._recolour(images.source, draws.source_colour)
@@ -92,18 +103,17 @@ class AdaptationStep:
 
     def _source_pass(self, images: Tensor, labels: Tensor, draws: Draws) -> dict[str, Tensor]:
         """Cross-entropy, feature distance and the CoPT loss, with one backward pass for them all."""
-        with self._synchronised(SOURCE):
-            output, loss = self._segment(images, labels, None, draws.corners[SOURCE])
-            terms = {"source": loss}
-            if self.reference is not None and self.distance_classes is not None:
-                settings = self.plan.feature_distance
-                with torch.no_grad(), self._autocast():
-                    pretrained = self.student.last_features(images, self.reference)
-                cells = cells_filled(labels, self.distance_classes, pretrained.shape[2:], settings.min_share)
-                terms["feature_distance"] = settings.weight * feature_distance(output.features, pretrained, cells)
-            if self.copt is not None:
-                terms["copt"] = self.plan.copt.weight * self.copt(output.features, labels)
-            torch.stack(list(terms.values())).sum().backward()
+        output, loss = self._segment(images, labels, None, draws.corners[SOURCE])
+        terms = {"source": loss}
+        if self.reference is not None and self.distance_classes is not None:
+            settings = self.plan.feature_distance
+            with torch.no_grad(), self._autocast():
+                pretrained = self.student.last_features(images, self.reference)
+            cells = cells_filled(labels, self.distance_classes, pretrained.shape[2:], settings.min_share)
+            terms["feature_distance"] = settings.weight * feature_distance(output.features, pretrained, cells)
+        if self.copt is not None:
+            terms["copt"] = self.plan.copt.weight * self.copt(output.features, labels)
+        self._backward(torch.stack(list(terms.values())).sum())
         return {name: term.detach() for name, term in terms.items()}
 
     def _mix(self, images: Images, pseudo: PseudoLabels, draws: Draws) -> tuple[Tensor, Tensor, Tensor]:
@@ -129,14 +139,17 @@ class AdaptationStep:
         return augment.hide_blocks(whole, draws.keep_blocks), labels, weights
 
     def _pass(self, which: int, images: Tensor, labels: Tensor, weights: Tensor, draws: Draws, factor: float) -> Tensor:
-        with self._synchronised(which):
-            loss = factor * self._segment(images, labels, weights, draws.corners[which])[1]
-            loss.backward()
+        loss = factor * self._segment(images, labels, weights, draws.corners[which])[1]
+        self._backward(loss)
         return loss.detach()
+
+    def _backward(self, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward()
+        self.sums.add_pass()
 
     def _segment(self, images: Tensor, labels: Tensor, weights: Tensor | None, corner: Tensor) -> tuple[Output, Tensor]:
         with self._autocast():
-            output: Output = self.trained(images, corner)
+            output: Output = self.student(images, corner)
         return output, segmentation_loss(
             output, labels, weights, corner, self.student.detail_size, self.plan.dice.weight
         )
@@ -155,13 +168,18 @@ class AdaptationStep:
         return augment.blur(images, draws.sigma) if self.plan.colour.blur_probability else images
 
     def _autocast(self) -> AbstractContextManager[object]:
-        if self.plan.runtime.precision != "bfloat16":
+        if self.dtype == torch.float32:
             return nullcontext()
-        return torch.autocast(self.finite.device.type, torch.bfloat16, cache_enabled=False)
+        return torch.autocast(self.finite.device.type, self.dtype, cache_enabled=False)
 
-    def _synchronised(self, which: int) -> AbstractContextManager[object]:
-        """Processes exchange their gradients once a step, in its last backward pass."""
-        if isinstance(self.trained, DistributedDataParallel) and which != self.last_pass:
-            skipping: AbstractContextManager[object] = self.trained.no_sync()
-            return skipping
-        return nullcontext()
+
+@contextmanager
+def _tuned_convolutions() -> Iterator[None]:
+    """cuDNN times its kernels once for each shape, which pays here and not on validation images of many sizes."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.benchmark
+    cudnn.benchmark = before or not (cudnn.deterministic or torch.are_deterministic_algorithms_enabled())
+    try:
+        yield
+    finally:
+        cudnn.benchmark = before

@@ -1,6 +1,5 @@
 """The teacher: a moving average of the student that labels the target images."""
 
-from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -12,6 +11,7 @@ from copt_uda.precision import widen
 
 from ..config.plan import TeacherPlan
 from ..data.batch import PADDING, USED
+from .weights import frozen_copy
 
 
 class PseudoLabels(NamedTuple):
@@ -30,7 +30,7 @@ def teacher_share(step: int, decay: float) -> float:
 class Teacher:
     def __init__(self, student: Network, plan: TeacherPlan, flip: bool):
         self.plan, self.mirror = plan, plan.mirror and flip
-        self.network = deepcopy(student).requires_grad_(False).eval()
+        self.network = frozen_copy(student)
         for module, students in zip(self.network.modules(), student.modules(), strict=True):
             if isinstance(module, BATCH_NORM):
                 module.training = students.training  # batch statistics where the student has them, but no dropout

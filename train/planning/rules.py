@@ -1,9 +1,7 @@
 """From the request, the survey of the data and the device to the plan."""
 
-import os
 from dataclasses import dataclass, field
 
-import joblib
 import numpy as np
 import torch
 
@@ -11,12 +9,12 @@ from copt_uda.errors import UserError
 from copt_uda.models.architecture import Architecture
 from copt_uda.models.encoders import encoder_spec, outline
 from copt_uda.models.pretrained import RANDOM
-from copt_uda.precision import has_bfloat16
 
 from ..config.plan import Plan, encoded_pixels
 from ..config.schema import Config, Settings
 from ..config.stored import canonical
 from ..data.dataset import Data
+from .device import fitted, runtime_rules
 
 WARMUP_SHARE = 0.0375
 BLOCKS_PER_SIDE = 16
@@ -37,6 +35,7 @@ class Facts:
     """Of the typical image that the model is for."""
     stated: Settings = field(default_factory=dict)
     """The settings that the data gives outright."""
+    classes: int = 19
 
     @classmethod
     def of(cls, data: Data) -> "Facts":
@@ -48,7 +47,9 @@ class Facts:
             "data.source_range": data.ranges["source"],
             "data.target_range": data.ranges["target"],
         }
-        return cls((long, short) if np.median(sizes[:, 0] - sizes[:, 1]) >= 0 else (short, long), stated)
+        return cls(
+            (long, short) if np.median(sizes[:, 0] - sizes[:, 1]) >= 0 else (short, long), stated, len(data.classes)
+        )
 
 
 def resolve(request: Config, facts: Facts, device: torch.device, init: Architecture | None = None) -> Plan:
@@ -56,7 +57,6 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Architect
     asked = Config.of(canonical(request) | (settings_of(init) if init else {}))
     steps, crop = asked.steps, asked.data.crop
     size = asked.data.size or _working_size(facts.size, crop)
-    cores = joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     encoder = outline(asked.model.encoder)
     small_batch = asked.model.weights != RANDOM and encoded_pixels(asked) < FEW_PIXELS
     rules: Settings = {
@@ -73,13 +73,11 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Architect
         "feature_distance.classes": [],
         "teacher.decay": round(min(max(1 - TEACHER_SPANS / steps, 0.9), 0.999), 4),
         "masking.block": crop // BLOCKS_PER_SIDE,
-        "runtime.precision": "bfloat16" if has_bfloat16(device) else "float32",
-        "runtime.prediction_precision": asked.runtime.precision or "bfloat16",
-        "runtime.workers": 1 if device.type == "cpu" else min(max(cores - 1, 1), 8),
+        **runtime_rules(asked, device),
     } | facts.stated
     plan = Plan.of({key: rules.get(key) if value is None else value for key, value in asked.flat().items()})
-    _check(plan, device)
-    return plan
+    _check(plan)
+    return fitted(plan, asked, facts.classes, device)
 
 
 def settings_of(architecture: Architecture) -> Settings:
@@ -93,13 +91,9 @@ def _working_size(typical: tuple[float, float], crop: int) -> tuple[int, ...]:
     return tuple(min(round(side * factor), 16384) for side in typical)
 
 
-def _check(plan: Plan, device: torch.device) -> None:
+def _check(plan: Plan) -> None:
     if plan.uses_masking and plan.masking.mode == "source+target" and plan.batch_size % 2:
         raise UserError("masking.mode=source+target takes half a batch from each, so batch_size must be even.")
-    if plan.runtime.cuda_graph and (device.type != "cuda" or "WORLD_SIZE" in os.environ):
-        raise UserError("runtime.cuda_graph needs one GPU, without torchrun. Set runtime.cuda_graph=false.")
-    if plan.runtime.cuda_graph and plan.runtime.activation_checkpointing:
-        raise UserError("runtime.cuda_graph and runtime.activation_checkpointing cannot be combined. Keep one.")
     for key in ("source_range", "target_range"):
         if (ends := getattr(plan.data, key)) and ends[0] >= ends[1]:
             raise UserError(f"data.{key} is [black, white], with black the lower.")

@@ -23,6 +23,7 @@ def _parts(step: AdaptationStep) -> dict[str, Any]:
         "reference": step.reference,
         "copt": step.copt,
         "optimizer": step.optimizer,
+        "scaler": step.scaler if step.scaler.is_enabled() else None,
     }
     return {name: part for name, part in parts.items() if part is not None}
 
@@ -55,3 +56,4 @@ def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
     upgrade_checkpoint(content, step.student, step.optimizer)
     for name, part in _parts(step).items():
         part.load_state_dict(content.pop(name))
+    step.weights.refresh(list(step.weights.copies))
