@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from copt_uda.models import mit
+from copt_uda.models.vit import ViT
 
 M = TypeVar("M", bound=nn.Module)
 _CAST = (nn.Linear, nn.Conv2d, nn.ConvTranspose2d)
@@ -28,10 +29,11 @@ def frozen_copy(network: M, share: bool = True) -> M:
 
 def castable(network: nn.Module) -> list[tuple[nn.Module, str, Tensor]]:
     """The parameters that autocast would cast, each with its layer and its name there."""
+    exact = {layer for vit in network.modules() if isinstance(vit, ViT) for layer in vit.body.patch_embed.modules()}
     return [
         (layer, name, parameter)
         for layer in network.modules()
-        if type(layer) in _CAST
+        if type(layer) in _CAST and layer not in exact
         for name, parameter in layer.named_parameters(recurse=False)
         if parameter.dtype == torch.float32
     ]
