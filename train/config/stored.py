@@ -19,7 +19,7 @@ ARCHITECTURE = ("model.encoder", "model.hrda", "model.detail_path", "model.head_
 
 # These leave the model as it is, or say where inputs lie whose contents are compared instead.
 _INCIDENTAL = {
-    *("preset", "log_every", "checkpoint_every", "validate_every", "report", "embeddings"),
+    *("preset", "log_every", "checkpoint_every", "validate_every", "check_images", "report", "embeddings"),
     *("data.root", "data.file", "data.domains"),
     *("runtime.device", "runtime.workers", "runtime.activation_checkpointing"),
 }
