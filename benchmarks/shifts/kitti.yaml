@@ -2,7 +2,6 @@
 # clones of github.com/alexgkendall/SegNet-Tutorial and github.com/ika-rwth-aachen/acdc-notebooks.
 classes: [sky, building, pole, road, sidewalk, tree, traffic sign, fence, car, pedestrian, bicyclist]
 ignore: 11
-feature_distance: [traffic sign, car, pedestrian, bicyclist]
 source: {images: SegNet-Tutorial/CamVid/train, labels: SegNet-Tutorial/CamVid/trainannot, exclude: "0001TP*"}
 target:
   images: acdc-notebooks/section_2_sensor_data_processing/datasets/kitti/image_2

@@ -19,7 +19,8 @@ from typing import Any
 from filelock import FileLock
 from forms import SHIFTS, data_file, plain_copy
 
-from copt_uda.train import make_config
+from copt_uda.train import Config, make_config
+from copt_uda.train.config.stored import shaping
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 RUINED = "--steps 400 --set teacher.start=0.75"
@@ -39,12 +40,14 @@ ARMS = {
     ),
 }
 """Each arm's number of seeds, the form of its data, and its flags."""
-KEPT = ("miou", "iou", "kept", "reason", "source_miou", "adapted_miou")
+KEPT = ("miou", "iou", "kept", "reason", "source_miou", "adapted_miou", "check")
 
 
 def recipe() -> str:
     """A checksum of the default settings, so that runs of another recipe are never mixed in."""
-    return hashlib.sha256(json.dumps(make_config("own-data-cpu").flat()).encode()).hexdigest()[:8]
+    asked, usual = make_config("own-data-cpu").flat(), Config().flat()
+    settings = sorted((key, value) for key, value in shaping(asked).items() if value != usual[key])
+    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]
 
 
 def read_results(path: Path) -> dict[tuple[str, str, int], dict[str, Any]]:

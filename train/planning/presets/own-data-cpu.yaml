@@ -1,14 +1,14 @@
 # Your own data, where there is no GPU. A null is worked out from the data, the encoder and the run's length.
-steps: 1000
+steps: 1200
 checkpoint_every: 250
 validate_every: 100000
 check_images: 16
 model: {encoder: dinov2-small, head_width: 64, detail_path: null, freeze_blocks: null, freeze_statistics: null}
 data: {crop: 224, crops: aimed, scale_jitter: 1.57}
 rare_classes: {share: 0.5}
-optimizer: {lr: 1e-4, head_lr: 2e-3}
+optimizer: {lr: 3e-5, head_lr: 2e-3}
 dice: {weight: 1}
-teacher: {start: 0.6, decay: null, threshold: 0.9}
+teacher: {start: 0.65, decay: null, threshold: 0.9}
 colour: {kind: camera, blur_probability: 0.3, source: true}
 copt: {centred: true}
 runtime: {prediction_precision: null}

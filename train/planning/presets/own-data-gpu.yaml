@@ -1,10 +1,13 @@
-# Your own data on a GPU. A null is worked out from the run's length, batch and crop.
+# Your own data on a GPU: own-data-cpu, scaled up. A null is worked out from the data, the encoder and the run's length.
 steps: 10000
 batch_size: 4
-model: {encoder: dinov2-base, freeze_statistics: null}
-data: {crop: 448}
-rare_classes: {share: 0.5, temperature: 0.05}
-optimizer: {lr: 1.4e-5, head_lr: 1.4e-4, layer_decay: 0.9}
-teacher: {decay: null, mirror: true}
+check_images: 48
+model: {encoder: dinov2-base, detail_path: null, freeze_blocks: null, freeze_statistics: null}
+data: {crop: 448, crops: aimed, scale_jitter: 1.57}
+rare_classes: {share: 0.5}
+optimizer: {lr: 1.4e-5, head_lr: 5e-4}
+dice: {weight: 1}
+teacher: {start: 0.5, decay: null, threshold: 0.9, mirror: true}
+colour: {kind: camera, blur_probability: 0.3, source: true}
 copt: {centred: true}
 runtime: {prediction_precision: null}
