@@ -41,6 +41,8 @@ class Model:
     preprocessing: Preprocessing
     published: bool = False
     """Imported from a checkpoint that cannot show its classes or preprocessing, which are GTA → Cityscapes'."""
+    unseen: tuple[str, ...] = ()
+    """The names of the classes that no training label held."""
 
     def logit_bands(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
         """Logits of resized RGB images (0 to 255), in bands from top to bottom."""
@@ -64,6 +66,7 @@ class _Description(Schema):
     preprocessing: Preprocessing
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    unseen: tuple[str, ...] = ()
     checksum: int | None = None
     """Of the tensors. Format 1 has none."""
 
@@ -87,6 +90,7 @@ def save_model(model: Model, path: Path) -> None:
         preprocessing=model.preprocessing,
         mean=tuple(model.network.mean.flatten().tolist()),
         std=tuple(model.network.std.flatten().tolist()),
+        unseen=model.unseen,
         checksum=_checksum(tensors),
     )
     with atomic_path(path) as scratch:
@@ -112,7 +116,13 @@ def load_model(location: str | Path) -> Model:
     load_exactly(network, upgrade_state(state), path, description.architecture.encoder)
     network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))
     network.std.copy_(torch.tensor(description.std).view(3, 1, 1))
-    return Model(network.eval(), description.architecture, description.classes, description.preprocessing)
+    return Model(
+        network.eval(),
+        description.architecture,
+        description.classes,
+        description.preprocessing,
+        unseen=description.unseen,
+    )
 
 
 def _read_description(path: Path) -> _Description | None:
