@@ -20,11 +20,15 @@ def read_class_names(argument: str) -> tuple[str, ...]:
     path = Path(argument)
     if not path.is_file():
         raise UserError(
-            f"--classes takes {listing(CLASS_SETS)}, a YAML data file or a text file with a name per line. "
-            f"There is no file {argument}."
+            f"--classes takes {listing(CLASS_SETS)}, a YAML data file, an artifact, or a text file with a name per "
+            f"line. There is no file {argument}."
         )
     if path.suffix.lower() in YAML_SUFFIXES:
         places = {f"class {n}": name for n, name in enumerate(read_data_file(path).class_set().names, 1)}
+    elif path.suffix.lower() == ".pt":
+        from copt_uda.embeddings import load_embeddings
+
+        places = {f"class {n}": name for n, name in enumerate(load_embeddings(path).classes, 1)}
     else:
         places = _lines(path)
     if len(places) > MAX_CLASSES:

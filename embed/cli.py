@@ -7,11 +7,10 @@ from typing import Annotated
 
 import typer
 
-from copt_uda.cli import new_app, notice, run
+from copt_uda.cli import new_app, notice, run, say
 from copt_uda.errors import UserError
 from copt_uda.text.attributes import latest_table, read_table
-from copt_uda.text.phrases import escaped
-from copt_uda.text.versions import ARTIFACTS, check_new
+from copt_uda.text.versions import ARTIFACTS, check_new, latest_artifact
 
 from .prompts import DEFAULT_TEMPLATE, Template
 
@@ -48,7 +47,7 @@ def embed(
         str,
         typer.Option(
             metavar="NAME|FILE",
-            help="cityscapes, camvid, a YAML data file, or a text file with a name per line.",
+            help="cityscapes, camvid, a YAML data file, a text file with a name per line, or an artifact.",
         ),
     ] = "cityscapes",
     template: Annotated[
@@ -68,7 +67,7 @@ def embed(
     table = (attributes or latest_table()) if form.uses_attributes else None
     answers = read_table(table) if table else []
     if table:
-        typer.echo(f"Attributes: {table} (domains: {', '.join(answer.domain for answer in answers)})")
+        say(f"Attributes: {table} (domains: {', '.join(answer.domain for answer in answers)})")
     else:
         notice("The template has no <attribute> field, so this is a baseline that uses no attribute table.")
     if (count := len(names) * sum(len(answer.attributes) for answer in answers)) > MAX_PROMPTS:
@@ -79,7 +78,7 @@ def embed(
     from .build import build_embeddings
 
     model = model or DEFAULT_MODELS[encoder]
-    typer.echo(f"Encoding {len(names)} classes with {model}")
+    say(f"Encoding {len(names)} classes with {model}")
     artifact = build_embeddings(encoder.value, model, form, names, answers, table, batch_size)
     if out:
         save_embeddings(artifact, out)
@@ -89,7 +88,7 @@ def embed(
             partial(save_embeddings, artifact),
             equals=lambda old: load_embeddings(old).content_hash == artifact.content_hash,
         )
-    typer.echo(f"Wrote {path}" if new else f"Unchanged from the latest version, {path}")
+    say(f"Wrote {path}" if new else f"Unchanged from the latest version, {path}")
 
 
 @app.command()
@@ -102,20 +101,19 @@ def show(
     """Print where an artifact came from and each class's nearest classes."""
     if plot:
         check_new(plot, ".png", "--plot")
-    if not (path := file or ARTIFACTS.latest()):
-        raise UserError(f"There are no embeddings in {ARTIFACTS.folder}. Make some with `copt-embed`.")
+    path = file or latest_artifact()
 
     from copt_uda.embeddings import load_embeddings
 
     from .summary import summary_lines
 
     artifact = load_embeddings(path)
-    typer.echo("\n".join(map(escaped, [str(path), *summary_lines(artifact)])))
+    say("\n".join([str(path), *summary_lines(artifact)]))
     if plot:
         from .heat_map import save_heat_map
 
         save_heat_map(artifact, plot)
-        typer.echo(f"Wrote {plot}")
+        say(f"Wrote {plot}")
 
 
 def main() -> None:

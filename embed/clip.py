@@ -18,6 +18,7 @@ from .encoder import device, loading
 
 def _resolve(model: str) -> tuple[str, str | None]:
     """The architecture and weights that `--model` names."""
+    logging.getLogger("open_clip").setLevel(logging.CRITICAL)  # it logs each error that it then raises
     if model.startswith(("hf-hub:", "local-dir:")):
         return model, None
     if Path(model).is_dir():
@@ -43,19 +44,22 @@ def _resolve(model: str) -> tuple[str, str | None]:
     return name, tag
 
 
+def both_towers(model: str) -> Any:
+    return open_clip.create_model(*_resolve(model), force_custom_text=True, require_pretrained=True)
+
+
 class ClipEncoder:
     def __init__(self, model: str) -> None:
-        logging.getLogger("open_clip").setLevel(logging.CRITICAL)  # it logs each error that it then raises
-        self._name, self._weights = _resolve(model)
-        self.model = f"{self._name}:{self._weights}" if self._weights else self._name
+        name, weights = _resolve(model)
+        self.model = f"{name}:{weights}" if weights else name
         with loading(self.model):
-            self.tokenizer = open_clip.get_tokenizer(self._name)
+            self.tokenizer = open_clip.get_tokenizer(name)
         self.max_tokens: float = self.tokenizer.context_length
 
     @cached_property
     def network(self) -> Any:
         with loading(self.model):
-            network = open_clip.create_model(self._name, self._weights, force_custom_text=True, require_pretrained=True)
+            network = both_towers(self.model)
             network.visual = None
             return network.to(device()).eval()
 

@@ -33,7 +33,7 @@ def _is_gated(error: BaseException | None) -> bool:
 
 
 @contextmanager
-def loading(model: str) -> Iterator[None]:
+def loading(model: str, option: str = "--model") -> Iterator[None]:
     """Turn the many ways in which fetching or reading a model fails into one message."""
     try:
         yield
@@ -45,9 +45,9 @@ def loading(model: str) -> Iterator[None]:
         if _is_gated(error):
             raise UserError(
                 f"{model} is a gated model. Accept its terms on its Hugging Face page and set HF_TOKEN "
-                "(or run `hf auth login`), or give --model a local folder that holds it."
+                f"(or run `hf auth login`), or give {option} a local folder that holds it."
             ) from None
         raise UserError(
             f"Cannot load the model {model}: {first_line(error).rstrip('.')}. Check the name and the "
-            "network, set HF_TOKEN if the model is gated or private, or give --model a local folder."
+            f"network, set HF_TOKEN if the model is gated or private, or give {option} a local folder."
         ) from None

@@ -7,10 +7,9 @@ from pathlib import Path
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from copt_uda.cli import notice
+from copt_uda.cli import notice, printable
 from copt_uda.embeddings import Embeddings
 from copt_uda.io.files import atomic_path
-from copt_uda.text.phrases import escaped
 
 from .summary import correlation
 
@@ -18,7 +17,7 @@ MAX_LABELS = 150
 
 
 def _short(text: str, most: int) -> str:
-    text = escaped(text)
+    text = printable(text)
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 

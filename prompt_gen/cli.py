@@ -11,12 +11,12 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from copt_uda.cli import new_app, notice, run
+from copt_uda.cli import new_app, notice, run, say
 from copt_uda.errors import UserError
 from copt_uda.text.attribute_csv import write_csv
 from copt_uda.text.attributes import MAX_DOMAIN_LENGTH, MAX_DOMAINS, latest_table, read_table, write_table
 from copt_uda.text.domains import domain_key
-from copt_uda.text.phrases import checked_phrase, escaped
+from copt_uda.text.phrases import checked_phrase
 from copt_uda.text.versions import TABLES, check_new
 
 from .paper import paper_answers, spelling
@@ -105,17 +105,17 @@ def generate(
     else:
         answers = paper_answers(names)
         why = "" if source else ", as neither OPENAI_API_KEY nor a base URL is set"
-        typer.echo(f"Using the paper's answers{why}.")
+        say(f"Using the paper's answers{why}.")
         if any(value is not None for value in (model, base_url, api_key_env, temperature, seed, max_tokens)):
             notice("No LLM was asked, so the options for one were not used.")
     for answer in answers:
-        typer.echo(f"{escaped(answer.domain)}: {len(answer.attributes)} attributes")
+        say(f"{answer.domain}: {len(answer.attributes)} attributes")
     if out:
         write_table(answers, out)
         path, new = out, True
     else:
         path, new = TABLES.add(partial(write_table, answers), equals=lambda old: read_table(old) == answers)
-    typer.echo(f"Wrote {path}" if new else f"Unchanged from the latest version, {path}")
+    say(f"Wrote {path}" if new else f"Unchanged from the latest version, {path}")
 
 
 @app.command()
@@ -123,11 +123,11 @@ def show(file: Table = None) -> None:
     """Print a table's attributes, and where they came from."""
     path = file or latest_table()
     answers = read_table(path)
-    typer.echo(path)
+    say(str(path))
     for answer in answers:
-        typer.echo("\n" + escaped(f"{answer.domain} (source: {answer.source})  {answer.question}").rstrip())
+        say(f"\n{answer.domain} (source: {answer.source})  {answer.question}".rstrip())
         for rank, attribute in enumerate(answer.attributes, 1):
-            typer.echo(f"{rank:4}  {attribute}")
+            say(f"{rank:4}  {attribute}")
 
 
 @app.command()
@@ -141,7 +141,7 @@ def export(
     out = out or path.with_suffix(".csv")
     check_new(out, ".csv", "--out")
     write_csv({answer.domain: answer.attributes for answer in answers}, out)
-    typer.echo(f"Wrote {out}. After editing it, run: copt-embed --attributes {shlex.quote(str(out))}")
+    say(f"Wrote {out}. After editing it, run: copt-embed --attributes {shlex.quote(str(out))}")
 
 
 def main() -> None:

@@ -8,7 +8,6 @@ from copt_uda.cli import notice
 from copt_uda.errors import UserError, listing
 from copt_uda.text.attributes import Answer
 from copt_uda.text.domains import canonical_domain
-from copt_uda.text.phrases import escaped
 
 from .answer_cache import FOLDER, AnswerCache, Record
 from .chat import Chat, Reply
@@ -25,7 +24,7 @@ def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[An
     saved = {} if refresh else {domain: AnswerCache(domain, chat).usable() for domain in domains}
     records = {domain: record for domain, record in saved.items() if record}
     if records:
-        authors = escaped(listing(sorted({record.model for record in records.values()})))
+        authors = listing(sorted({record.model for record in records.values()}))
         notice(f"Using the saved answers of {authors} for {listing(records)}; --refresh asks again.")
     if unanswered := [domain for domain in domains if domain not in records]:
         FOLDER.mkdir(parents=True, exist_ok=True)

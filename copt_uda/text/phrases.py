@@ -28,11 +28,6 @@ def checked_phrase(text: str, what: str, most: int) -> str:
     return phrase
 
 
-def escaped(line: str) -> str:
-    """A line from a file, with its control characters spelled out so that a terminal cannot obey them."""
-    return CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)
-
-
 def distinct(phrases: Iterable[str]) -> list[str]:
     """The phrases without repeats in any letter case, each as first spelled."""
     firsts: dict[str, str] = {}

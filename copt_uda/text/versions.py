@@ -40,6 +40,12 @@ TABLES = Versions(Path("data/attributes"), ".parquet")
 ARTIFACTS = Versions(Path("artifacts"), ".pt")
 
 
+def latest_artifact() -> Path:
+    if path := ARTIFACTS.latest():
+        return path
+    raise UserError(f"There are no embeddings in {ARTIFACTS.folder}. Make some with `copt-embed`.")
+
+
 def check_new(path: Path, suffix: str, flag: str) -> None:
     """Refuse, before any work, an output file that exists or that is named as another format."""
     if path.exists():

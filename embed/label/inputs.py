@@ -1,0 +1,102 @@
+"""What an artifact and a data file decide: the image encoder, the classes and their values, and how images are read."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from copt_uda.classes import CLASS_SETS, IGNORE, MAX_CLASSES, ClassSet, spread_colours
+from copt_uda.data_file import MAX_LABEL_VALUE, REST, DataFile, is_colour, read_data_file
+from copt_uda.embeddings import load_embeddings
+from copt_uda.errors import UserError
+from copt_uda.inference.masks import no_class_value
+from copt_uda.io.images import Picture, read_picture
+
+from ..clip import both_towers
+from ..encoder import loading
+from .features import ClipPatches
+
+BEST_MODEL = "ViT-B-16-quickgelu:openai"
+
+
+@dataclass
+class Inputs:
+    artifact_file: Path
+    data_file: Path | None
+
+    def __post_init__(self) -> None:
+        if self.data_file and not self.data_file.is_file():
+            raise UserError(f"There is no data file {self.data_file}. Check --data.")
+        self.artifact = artifact = load_embeddings(self.artifact_file)
+        self.data = read_data_file(self.data_file) if self.data_file else None
+        self.classes = self.data.class_set() if self.data else _numbered(artifact.classes)
+        if len(self.classes) > MAX_CLASSES:
+            raise UserError(
+                f"{self.data_file or self.artifact_file} has {len(self.classes):,} classes, and a mask holds up to "
+                f"{MAX_CLASSES}. Choose some in a data file, and give it as --data."
+            )
+        if artifact.encoder != "clip" or not artifact.model:
+            origin = (
+                f"the {artifact.encoder} encoder"
+                if artifact.encoder in ("sentence", "mistral")
+                else "an encoder of your own"
+            )
+            raise self._unusable(f"its vectors are from {origin}, and only CLIP's can be compared with images")
+        self.embeddings = artifact.rows_for(self.classes.names, str(self.data_file))
+
+    def clip(self, device: torch.device) -> ClipPatches:
+        with loading(self.artifact.model, "`copt-embed --model`"):
+            tower = both_towers(self.artifact.model).visual
+        if not ClipPatches.reads(tower, self.embeddings.shape[1]):
+            raise self._unusable(f"{self.artifact.model} has no plain vision transformer that matches its vectors")
+        return ClipPatches(tower, device)
+
+    def _unusable(self, why: str) -> UserError:
+        table = self.artifact.attributes_file
+        prompts = ["--attributes", table] if Path(table).is_file() else ["--template", "a photo of a <class>"]
+        classes = str(self.data_file or self.artifact_file)
+        line = shlex.join(["copt-embed", "--encoder", "clip", "--model", BEST_MODEL, "--classes", classes, *prompts])
+        return UserError(f"{self.artifact_file} cannot label images: {why}. Make one that can:\n  {line}")
+
+    def read_picture(self, image: Path) -> Picture:
+        """With the `range` and `bands` of the set that holds the image, or else of the first target set."""
+        if not (self.data and self.data_file):
+            return read_picture(image)
+        base, above = self.data_file.parent, image.absolute().parent.resolve()
+        sets = [*self.data.target, *self.data.source, *self.data.val]
+        holding = [one for one in sets if above.is_relative_to((base / Path(one.images).expanduser()).resolve())]
+        if one := next(iter(holding or sets), None):
+            return read_picture(image, one.range or self.data.range, one.bands or None)
+        return read_picture(image, self.data.range)
+
+    @property
+    def unlabelled(self) -> int:
+        """What a mask holds for no class: the data file's first `ignore` value, if a mask can hold that."""
+        ignored = self.data.ignore if self.data and not _coloured(self.data) else []
+        usable = (value for value in ignored if isinstance(value, int) and 0 <= value <= MAX_LABEL_VALUE)
+        return next(usable, no_class_value(self.classes))
+
+    def training_advice(self, some_unlabelled: bool) -> str | None:
+        """What the data file needs before it can read these masks as labels."""
+        if not self.data:
+            return None
+        if _coloured(self.data):
+            names = json.dumps(self.classes.names, ensure_ascii=False)
+            return f"The masks hold class indices, not colours. To train on them, give their set `classes: {names}`."
+        stated = "ignore" in self.data.model_fields_set
+        if some_unlabelled and not {self.unlabelled, REST} & set(self.data.ignore if stated else [IGNORE]):
+            return (
+                f"To train on these masks, give their set `ignore: {self.unlabelled}`, the value of uncertain pixels."
+            )
+        return None
+
+
+def _numbered(names: tuple[str, ...]) -> ClassSet:
+    known = [classes for classes in CLASS_SETS.values() if classes.names == names]
+    return known[0] if known else ClassSet(names, spread_colours(len(names)), tuple(range(len(names))))
+
+
+def _coloured(data: DataFile) -> bool:
+    return any(map(is_colour, data.classes))
