@@ -27,17 +27,12 @@ def true_float32() -> Iterator[None]:
     """Stop PyTorch rounding the inputs of float32 products, as it does by default in convolutions on recent GPUs."""
     every: Any = torch.backends
     cudnn, mkldnn = every.cudnn, every.mkldnn
-    if hasattr(every, "fp32_precision"):
-        # Parents come first. A child that does not follow then has a value of its own, which can be put back exactly.
-        owners = [every, cudnn, cudnn.conv, every.cuda.matmul, mkldnn.conv, mkldnn.matmul]
-        name, exact = "fp32_precision", "ieee"
-    else:  # before PyTorch 2.9
-        owners, name, exact = [cudnn, every.cuda.matmul], "allow_tf32", False  # type: ignore[assignment]
     with ExitStack() as undo:
-        for owner in owners:
-            if (value := getattr(owner, name)) != exact:
-                setattr(owner, name, exact)
-                undo.callback(setattr, owner, name, value)
+        # Parents come first. A child that does not follow then has a value of its own, which can be put back exactly.
+        for owner in (every, cudnn, cudnn.conv, every.cuda.matmul, mkldnn.conv, mkldnn.matmul):
+            if (value := owner.fp32_precision) != "ieee":
+                owner.fp32_precision = "ieee"
+                undo.callback(setattr, owner, "fp32_precision", value)
         yield
 
 

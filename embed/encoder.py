@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Protocol
 
 import torch
 from huggingface_hub.errors import GatedRepoError
 from torch import Tensor
 
+from copt_uda.devices import pick_device
 from copt_uda.errors import UserError, first_line
 
 
@@ -23,8 +25,9 @@ class TextEncoder(Protocol):
         """One float32 row for each prompt of a batch."""
 
 
+@cache
 def device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    return str(pick_device())
 
 
 def _is_gated(error: BaseException | None) -> bool:

@@ -10,6 +10,7 @@ import torch
 from commands import ok
 from samples import DATA_FILE, TRAIN, log_rows, metrics, model_bytes, own_data, save, scene
 
+from copt_uda.inference.model_file import load_model
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.records.verdict import Evidence, judge
 
@@ -107,6 +108,13 @@ def test_one_labelled_target_image_fills_half_of_every_batch(monkeypatch):
     assert "3 target, 1 of them labelled" in ok(f"{RUN} --steps 6").out
     assert (torch.stack(seen)[:, :, 0, 0, 0] == 3).sum(1).tolist() == [1] * 6
     assert metrics("run")["labelled"]["images"] == 1
+
+
+def test_the_model_records_classes_that_no_label_held_and_our_pictures_are_no_target_images():
+    Path("data.yaml").write_text(DATA_FILE.replace("7: person", "7: person, 8: bus"))
+    ok("copt-data check --data data.yaml --sheet night/sheet.png")
+    assert "3 target" in ok(f"{RUN} --steps 1 --method mic").out
+    assert load_model("run").unseen == ("bus",)
 
 
 def test_without_flipping_left_stays_left_for_the_teacher_too(monkeypatch):

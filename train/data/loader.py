@@ -40,6 +40,8 @@ class Loader:
         self.sampler = RareClassSampler(data.source, plan, rank)
         labelled = data.labelled if plan.data.labelled_share else None
         self.target_sampler = RareClassSampler(labelled, plan, rank) if labelled else None
+        self.labelled = [data.source, labelled] if labelled else [data.source]
+        self.class_pixels = np.sum([found.counts.sum(0) for found in self.labelled], axis=0)
         self.copies = Copies(plan.data.margins, centred=plan.data.crops == "aimed")
         self.cropper = Cropper(plan, network.encoder.mean)
         self.device = network.mean.device

@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 
 from copt_uda.classes import ClassSet
 from copt_uda.io.files import atomic_path
+from copt_uda.io.results import MARK
 
 MOST_NAMES = 60
 """With more classes than this, axes and legends go unlabelled."""
@@ -28,7 +29,7 @@ def new_figure(width: float, height: float) -> Iterator[Figure]:
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
+    figure.savefig(buffer, format="png", metadata={"Comment": MARK})  # so that it is never taken for a photo
     return buffer.getvalue()
 
 

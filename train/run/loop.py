@@ -2,7 +2,7 @@
 
 import time
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from shlex import quote
 from typing import Any, NoReturn
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model, save_model
 from copt_uda.inference.segmenter import Segmenter
+from copt_uda.models.network import Network
 
 from ..config.plan import architecture_of
 from ..data.dataset import Data
@@ -39,9 +40,8 @@ class Loop:
 
     def __post_init__(self) -> None:
         self.plan = plan = self.step.plan
-        preprocessing = plan.preprocessing.model_copy(update={"bands": self.data.bands and tuple(self.data.bands)})
-        self.model = Model(self.step.student, architecture_of(plan), self.data.classes, preprocessing)
         self.loader = Loader(plan, self.data, self.step.student, self.processes.rank)
+        self.model = self._described(self.step.student)
         self.history, self.meter = History(), Meter(plan, self.data.classes.names, self.processes)
         self.monitor: Monitor | None = None
         self.before: dict[str, Tensor] = {}
@@ -95,11 +95,17 @@ class Loop:
                     self._save()
                 self._validate_if_due()
 
+    def _described(self, network: Network) -> Model:
+        plan, classes, bands = self.plan, self.data.classes, self.data.bands
+        preprocessing = plan.preprocessing.model_copy(update={"bands": bands and tuple(bands)})
+        unseen = [name for name, pixels in zip(classes.names, self.loader.class_pixels, strict=True) if not pixels]
+        return Model(network, architecture_of(plan), classes, preprocessing, unseen=() if plan.init else tuple(unseen))
+
     def source_model(self) -> Model:
         """The model from before any unlabelled image was trained on."""
         network = architecture_of(self.plan).build(len(self.data.classes)).to(self.processes.device)
         network.load_state_dict(self.step.student.state_dict() | self.before)
-        return replace(self.model, network=network.eval())
+        return self._described(network.eval())
 
     def _keep_source_model(self) -> None:
         student = self.step.student

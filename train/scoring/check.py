@@ -28,8 +28,7 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
     """`models` are the one before adaptation and the one after, or a run's only one."""
     data, count = loader.data, loader.plan.check_images
     names, side = data.classes.names, MOST_CROPS * loader.plan.data.crop
-    labelled = [sampler.found for sampler in (loader.sampler, loader.target_sampler) if sampler]
-    chosen = [(found, *choice) for found in labelled for choice in _covering(found, count // 2)]
+    chosen = [(found, *choice) for found in loader.labelled for choice in _covering(found, count // 2)]
     confusions = np.zeros((len(models), len(names), len(names) + 1), np.int64)
     for found, index, row in track(chosen, "Checking on labelled images", len(chosen)):
         image, labels = _view(loader.copy_of(found, index), side, row)
@@ -56,13 +55,12 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
         examples.append(Example(target.split.samples[index].name, resize_image(image, size), masks, changed))
 
     iou = [class_scores(confusion, data.classes)["iou"] for confusion in confusions]
-    occurs = sum(found.counts.sum(0) for found in labelled)
     shares = (pixels / max(pixels[0].sum(), 1)).T.tolist()
     evidence = [
         Evidence(
             name, (iou[0][name] or 0, iou[-1][name] or 0) if n else None, (a, b), sure, same / sure if sure else None
         )
-        for name, n, (a, b, sure, same) in zip(names, np.atleast_1d(occurs), shares, strict=True)
+        for name, n, (a, b, sure, same) in zip(names, loader.class_pixels, shares, strict=True)
     ]
     return evidence, examples
 
