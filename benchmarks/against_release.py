@@ -97,13 +97,16 @@ def compare(released_python: str, scratch: Path, repeats: int) -> None:
 
 
 def data_wait(scratch: Path, repeats: int) -> None:
-    """The first steps of a real run, in which most images are decoded for the first time. A log row is a repeat."""
-    steps = (1 + repeats) * TURNS
+    """The first steps of a real run, in which most images are decoded for the first time.
+
+    A row of its log is a repeat, but for the first, where the loader starts, and the last, where it has finished.
+    """
+    steps = (2 + repeats) * TURNS
     data = write_data(scratch / "large", EIGHT_MEGAPIXELS, 2 * steps, 4)
     settings = QUIET | {"teacher.start": 0, "check_images": 0, "log_every": TURNS}
     with redirect_stdout(sys.stderr):
         train(make_config("own-data-cpu", data=data, method="mic", steps=steps, settings=settings), scratch / "run")
-    rows = list(csv.DictReader((scratch / "run/log.csv").read_text().splitlines()))[1:]
+    rows = list(csv.DictReader((scratch / "run/log.csv").read_text().splitlines()))[1:-1]
     show("data wait, % of the step", [100 * float(row["data_wait"]) / float(row["seconds_per_step"]) for row in rows])
 
 

@@ -1,5 +1,7 @@
 """The step by itself, on random batches."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -127,14 +129,19 @@ def test_gpu_options_give_the_eager_losses(setting, precision):
     assert totals[1] == pytest.approx(totals[0], rel=5e-3)
 
 
-def test_a_compiled_step_gives_the_eager_losses_and_gradients():
+def test_a_compiled_step_gives_the_eager_losses_and_gradients(monkeypatch):
+    """Both passes are traced. Making C++ of them would take most of a minute, and is PyTorch's own work."""
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     settings = NO_DROPOUT | {"model.encoder": "test_vit", "model.hrda": False, "data.crop": 32}
     settings |= {"model.head_width": 4, "batch_size": 1, "feature_distance.weight": 0, "method": "source-only"}
+    settings |= {"runtime.precision": "bfloat16"}
     torch._dynamo.utils.counters.clear()
     (eager, expected), (compiled, losses) = (run_once(settings | {"runtime.compile": on}) for on in (False, True))
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] > 0
     assert losses == pytest.approx(expected, rel=1e-4)
     assert (gradient(compiled) - gradient(eager)).norm() < 1e-3 * gradient(eager).norm()
+    with torch.compiler.set_stance("fail_on_recompile"):
+        compiled.compute_gradients(make_batch(compiled, 1))
 
 
 def test_layer_decay_and_freezing():

@@ -60,6 +60,7 @@ def tune(step: AdaptationStep) -> None:
         keep_freed_memory()
     if runtime.compile:
         torch._dynamo.config.recompile_limit = 256  # the blocks share their code, but not their shapes
+        step.weights.forks.clear()  # the compiler merges equal casts itself
         for part in (step.student, step.teacher and step.teacher.network, step.reference):
             for unit in part.units() if part else []:
                 unit.forward = torch.compile(unit.forward, dynamic=False)
