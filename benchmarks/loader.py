@@ -22,6 +22,7 @@ from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.models.encoder import IMAGENET_MEAN, IMAGENET_STD
 from copt_uda.train import make_config
 from copt_uda.train.config.plan import architecture_of
+from copt_uda.train.data import copies
 from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.data_sets import CITYSCAPES_IDS
 from copt_uda.train.data.dataset import load_data
@@ -112,6 +113,7 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=60)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
+    copies.MOST_BYTES = 0  # as for all but a few of a data set's thousands of images
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:

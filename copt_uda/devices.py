@@ -56,7 +56,8 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, library = -1, -3, ctypes.CDLL(None)
         library.mallopt(trim_threshold, 2**30)
-        library.mallopt(mmap_threshold, 2**25)  # as far as glibc raises it by itself, which it now will not
+        for largest in (2**25, 2**28):  # an older glibc refuses the second
+            library.mallopt(mmap_threshold, largest)
 
 
 def _missing_kernels(device: torch.device) -> str | None:

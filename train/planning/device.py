@@ -62,7 +62,7 @@ def estimated_bytes(plan: Plan, classes: int) -> float:
         for module in network.modules():
             if not any(True for _ in module.children()):
                 module.register_forward_hook(note)
-        side = network.encoder.fixed_side or plan.data.crop
+        side = plan.data.crop
         network(torch.empty(plan.batch_size, 3, side, side), torch.zeros(2, dtype=torch.long))
     kept = KEPT_PER_OUTPUT * sum(outputs) * (4 if plan.runtime.precision == "float32" else 2)
     loss = LOSS_MAPS * 4 * plan.batch_size * classes * plan.data.crop**2
