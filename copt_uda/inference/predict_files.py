@@ -12,6 +12,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from ..classes import ClassSet
+from ..cli import say
 from ..errors import UserError, first_line
 from ..io.files import atomic_path
 from ..io.images import Geo, Picture, Pixels, write_geotiff
@@ -44,7 +45,7 @@ def predict_files(
             if max(picture.pixels.shape) > JPEG_SIDE:
                 raise UserError(f"{job.image} has a side of more than {JPEG_SIDE:,} pixels. Cut it into tiles.")
         except UserError as error:
-            print(f"Skipped: {error}", file=sys.stderr)
+            say(f"Skipped: {error}", sys.stderr)
             failed += 1
             continue
         labels = labeller.label(picture.pixels, confidence=bool(job.confidence)).where(picture.valid)
@@ -56,7 +57,7 @@ def predict_files(
                 "Make room there or choose another --out, then repeat the command with --overwrite."
             ) from None
     kinds = "masks, overlays and confidence maps" if jobs[0].confidence else "masks and overlays"
-    print(f"Wrote {kinds} for {len(jobs) - failed} of {len(jobs)} images to {out}")
+    say(f"Wrote {kinds} for {len(jobs) - failed} of {len(jobs)} images to {out}")
     if failed:
         raise UserError(f"{failed} of {len(jobs)} images failed; each is named above.")
 

@@ -26,6 +26,8 @@ class Preprocessing(Schema):
     window: int | None = Field(ge=2)
     """The side of the sliding windows. None predicts on the whole image at once."""
     range: Range | None = None
+    other_ranges: tuple[Range, ...] = ()
+    """Of the run's target and validation sets that `range` would spoil."""
     bands: tuple[Annotated[int, Field(ge=1)], ...] | None = None
     """Those of a TIFF, counted from 1."""
     bfloat16: bool = False

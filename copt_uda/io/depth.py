@@ -9,6 +9,8 @@ from .raster import Pixels
 
 Range = tuple[float, float]
 """The values that stand for black and white in images deeper than 8 bits."""
+Ranges = Range | list[Range] | None
+"""Of a list, an image gets the first, unless another fits it much better."""
 
 
 def real_values(samples: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
@@ -35,13 +37,15 @@ def _ends(values: NDArray[np.float64]) -> Range:
     return float(np.partition(values.min(1), stray)[stray]), float(np.partition(values.max(1), -1 - stray)[-1 - stray])
 
 
-def to_rgb(samples: NDArray[Any], deep_range: Range | None = None, valid: NDArray[np.bool_] | None = None) -> Pixels:
+def to_rgb(samples: NDArray[Any], deep_range: Ranges = None, valid: NDArray[np.bool_] | None = None) -> Pixels:
     """H×W or H×W×C samples as H×W×3 bytes. Deep ones are scaled from `deep_range`; those not `valid` are black."""
     samples = np.atleast_3d(samples)
     samples = samples[:, :, : 3 if samples.shape[2] >= 3 else 1]
     if samples.dtype == bool:
         samples = samples * np.uint8(255)
     if samples.dtype != np.uint8:
+        if isinstance(deep_range, list):
+            deep_range = _fitting(span(real_values(samples, valid)), deep_range)
         black, white = deep_range or _full_range(span(real_values(samples, valid)), samples.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = np.subtract(samples, black, dtype=np.result_type(samples, np.float32))
@@ -50,6 +54,14 @@ def to_rgb(samples: NDArray[Any], deep_range: Range | None = None, valid: NDArra
     if valid is not None:
         samples = samples * valid[:, :, None]
     return np.ascontiguousarray(samples) if samples.shape[2] == 3 else np.repeat(samples, 3, axis=2)
+
+
+def _fitting(ends: Range, ranges: list[Range]) -> Range:
+    fits = [
+        max(min(ends[1], white) - max(ends[0], black), 0) / (max(ends[1], white) - min(ends[0], black))
+        for black, white in ranges
+    ]
+    return ranges[int(np.argmax(fits)) if max(fits) > 2 * fits[0] else 0]
 
 
 def _full_range(ends: Range, dtype: np.dtype[Any]) -> Range:

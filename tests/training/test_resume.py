@@ -172,6 +172,14 @@ def test_without_out_only_a_run_with_the_same_settings_is_resumed(stopped):
     assert "from step 0 to 1, into runs/data-copt-3\n" in other.out and "other settings" in other.err
 
 
+def test_without_out_a_run_on_other_embeddings_is_not_taken(stopped):
+    artifact("other.pt", seed=1)
+    stopped(RUN, 11)
+    stopped(f"{RUN} --embeddings other.pt", 1)
+    Path("data.yaml").write_text(DATA_FILE[: DATA_FILE.index("val:")])  # which may change
+    assert "from step 11 to 12, into runs/data-copt\n" in ok(f"{RUN} --resume --set report=true").out
+
+
 def test_a_damaged_or_newer_checkpoint_is_refused(stopped):
     stopped(f"{RUN} --out run", 1)
     content, whole = torch.load("run/last.pt", weights_only=True), Path("run/last.pt").read_bytes()

@@ -108,3 +108,11 @@ def test_a_plan_cannot_be_changed():
 def test_a_data_set_brings_its_margins_and_size_to_any_preset():
     data = make_config("cs2acdc-512", settings={"data.source": "synthia", "data.target": "cityscapes/train"}).data
     assert (data.source_size, data.margins) == ((1280, 760), (30, 240, 30, 30))
+
+
+def test_a_users_own_settings_outlast_the_presets_data_and_a_move():
+    Path("mine.yaml").write_text("data: {margins: [0, 10, 0, 0]}")
+    assert make_config("gta2cs", file="mine.yaml", data="data.yaml").data.margins == (0, 10, 0, 0)
+    ok(f"{TRAIN} --steps 1 --config mine.yaml --out run")
+    moved = Path("data.yaml").rename("moved.yaml")
+    assert make_config(file="run/config.yaml", data=moved).data.margins == (0, 10, 0, 0)

@@ -44,8 +44,9 @@ def evaluate(
 
     from ..planning.layers import parse_assignments
     from ..scoring.evaluation import Evaluation
-    from ..scoring.scores import MEASURES, score_table, write_per_image
+    from ..scoring.scores import MEASURES
     from ..scoring.submission import submission_split, write_submission
+    from ..scoring.tables import score_table, write_per_image
 
     evaluation = Evaluation(Path(model), preset, data, parse_assignments(assignments or []), device)
     test_split = submission_split(evaluation.config.data) if submission else None

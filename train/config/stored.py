@@ -83,6 +83,12 @@ class RunSettings:
             if value not in (asked[key], planned[key]) and not (request.init and key in ARCHITECTURE)
         ]
 
+    def has_other_inputs(self, request: Config) -> bool:
+        """Whether `request` names other files, while the run's own are still where they were."""
+        planned, asked = self.plan.flat(), canonical(request)
+        keys = ["data.file" if self.plan.data.file else "data.root", *["embeddings"] * self.plan.uses_copt]
+        return any(planned[key] != asked[key] and Path(planned[key]).exists() for key in keys)
+
     def continued(self, now: "RunSettings") -> "RunSettings":
         """The run goes on as it began, but for what cannot change its result."""
         return RunSettings(

@@ -9,11 +9,9 @@ from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError, listing
 from copt_uda.io.images import Range
 
-from ..config.schema import Config
 from .agreement import disagreements, shared_images
 from .catalogue import Catalogue, Role
 from .ranges import choose_ranges, range_notices, separate_sets
-from .split import Split
 from .survey import Survey, survey
 
 ROLES: tuple[Role, ...] = ("source", "target", "labelled", "val")
@@ -53,10 +51,11 @@ class Data:
     def notices(self) -> list[str]:
         return notices(self.surveys, self.ranges)
 
-    def splits(self, config: Config) -> dict[str, Split]:
-        """Those that a run with `config` uses, by role."""
-        surveys = {"source": self.source, "target": self.target if config.uses_teacher else None, "val": self.val}
-        return {role: found.split for role, found in surveys.items() if found}
+    @property
+    def other_ranges(self) -> tuple[Range, ...]:
+        """Those, beside the target's, that images like the ones to be predicted were read with."""
+        sets = [reading.range for found in (self.target, self.val) if found for reading in found.split.sets]
+        return tuple(dict.fromkeys(r for r in (*sets, self.ranges["val"]) if r and r != self.ranges["target"]))
 
 
 def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False) -> Survey | None:
@@ -66,6 +65,11 @@ def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False
     found = survey(split, decode_images=decode_images)
     if not catalogue.range:
         separate_sets(found)
+    if role == "target" and len({tuple(reading.bands) for reading in split.sets if reading.bands}) > 1:
+        found.problems.append(
+            "The target's sets have different `bands`, and a model predicts with one choice of them. "
+            "Train a model for each, or save the images with one order of bands."
+        )
     if not split.labelled:
         return found
     found.problems += disagreements(found)

@@ -38,7 +38,7 @@ class Loader:
     def __init__(self, plan: Plan, data: Data, network: Network, rank: int = 0):
         self.plan, self.data, self.network, self.rank = plan, data, network, rank
         self.sampler = RareClassSampler(data.source, plan, rank)
-        labelled = data.labelled if plan.data.labelled_share else None
+        labelled = data.labelled
         self.target_sampler = RareClassSampler(labelled, plan, rank) if labelled else None
         self.labelled = [data.source, labelled] if labelled else [data.source]
         self.class_pixels = np.sum([found.counts.sum(0) for found in self.labelled], axis=0)

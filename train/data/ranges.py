@@ -57,14 +57,18 @@ def choose_ranges(
     return {"source": source or stated or measured.get("source"), "target": stored, "val": val}
 
 
+def own_range_notice(target: Range, val: Range) -> str:
+    return (
+        f"The target's range, {_text(target)}, would leave the validation images black or white, so they are "
+        f"scored with their own, {_text(val)}. If both are alike, state a `range`."
+    )
+
+
 def range_notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -> list[str]:
     said = []
     val, target = ranges["val"], ranges["target"]
     if val and target and val != target and "val" in surveys and val == surveys["val"].deep_range():
-        said.append(
-            f"The target's range, {_text(target)}, would leave the validation images black or white, so they are "
-            f"scored with their own, {_text(val)}. Prediction uses the target's. If both are alike, state a `range`."
-        )
+        said.append(own_range_notice(target, val))
     for role, used in ranges.items():
         if used and role in surveys:
             found, positions = surveys[role], surveys[role].without_own_range()

@@ -4,20 +4,23 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from copt_uda.cli import notice
 from copt_uda.embeddings import Embeddings, load_embeddings
 from copt_uda.errors import UserError, listing
+from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.models.architecture import Architecture
 from copt_uda.text.domains import canonical_domain
 
-from ..config.plan import Plan
+from ..config.plan import Plan, limit_of
 from ..config.schema import Config
 from ..config.stored import ARCHITECTURE, canonical
 from ..data.catalogue import Catalogue
 from ..data.dataset import Data, load_data
+from ..data.survey import Survey
 from .rules import Facts, resolve
 
 
@@ -35,16 +38,19 @@ def read_inputs(
     if unknown := [name for name, row in zip(names, data.classes.rows(names), strict=True) if row is None]:
         raise UserError(f"feature_distance.classes names {listing(unknown)}, which the data's classes do not.")
 
+    if data.labelled and not plan.data.labelled_share:
+        notice("The target's labels are not used, as data.labelled_share is 0.")
+        data.labelled = None
     for remark in data.notices:
         notice(remark)
     if not saved:
-        _say_what_was_chosen(request, plan, facts)
+        _say_what_was_chosen(request, plan, facts, data.source)
         if artifact:
             _compare_domains(artifact, plan.data.domains)
     return plan, data, text
 
 
-def _say_what_was_chosen(request: Config, plan: Plan, facts: Facts) -> None:
+def _say_what_was_chosen(request: Config, plan: Plan, facts: Facts, source: Survey) -> None:
     asked, planned = canonical(request), plan.flat()
     if changed := [f"{key}={planned[key]}" for key in ARCHITECTURE if asked[key] not in (None, planned[key])]:
         notice(f"The architecture is that of {request.init}: {', '.join(changed)}.")
@@ -53,6 +59,14 @@ def _say_what_was_chosen(request: Config, plan: Plan, facts: Facts) -> None:
         notice(
             f"Images are resized to fit {size[0]}×{size[1]}, {min(size) / min(facts.size):.2g} times their typical "
             "size. --set data.size=native keeps them as they are."
+        )
+    width, height = np.median(source.sizes, axis=0).astype(int).tolist()
+    factor = fitted_size((width, height), limit_of(plan.data.source_size))[0] / width
+    expected = min(size) / min(facts.size) if size != "native" else 1
+    if request.data.source_size is None and not 0.5 <= factor / expected <= 2:
+        notice(
+            f"Source images are resized to {factor:.2g} times their typical size, to match the target's frame. If they "
+            "show a larger or smaller area at the target's scale instead, set data.source_size."
         )
 
 

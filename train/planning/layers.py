@@ -60,8 +60,10 @@ def choose_config(
     name, reason = _choose_preset(began | from_file | typed, named=bool(file or data))
     if resumed and name == began.get("preset"):
         values = began | from_file | typed
+    elif by_a_run:
+        values = _over(from_file, typed)
     else:
-        values = _over(from_file if by_a_run else _over(_read_preset(name), from_file), typed)
+        values = _over(_read_preset(name), _still_holding(from_file, typed) | typed)
     if values.get("data.file") and (ignored := sorted(typed.keys() & _NAMED_DATA)):
         raise UserError(
             f"The data is that of {values['data.file']}, so {ignored[0]} (or --data FOLDER) would have no effect. "
@@ -75,19 +77,29 @@ def choose_config(
 
 
 def _over(values: Settings, layer: Settings) -> Settings:
-    """`layer` over `values`, less those that held only for data that it replaces."""
-    stale: set[str] = set()
-    old, new = (Path(str(part["data.file"])).resolve() if part.get("data.file") else None for part in (values, layer))
-    if new and new != old and (old or values.get("data.source")):
-        stale = {*_NAMED_DATA, *_TIED["data.source"], *_TIED["data.target"]} - {"data.size"}
+    """`layer` over `values`. A data set that it brings in has settings of its own."""
     own: Settings = {}
-    for role, tied in _TIED.items():
-        if layer.get(role) and not values.get("data.file"):
-            record = data_set(str(layer[role]).strip())
-            if not values.get(role) or record is not data_set(str(values[role]).strip()):
-                stale.update(tied if values.get(role) else ())
-                own |= {key: value for key, value in _settings_of(record, values | layer).items() if key in tied}
-    return own | {key: value for key, value in values.items() if key not in stale} | layer
+    for role in _replaced_roles(values, layer):
+        settings = _settings_of(data_set(str(layer[role]).strip()), values | layer)
+        own |= {key: value for key, value in settings.items() if key in _TIED[role]}
+    return own | _still_holding(values, layer) | layer
+
+
+def _replaced_roles(values: Settings, layer: Settings) -> list[str]:
+    def record(part: Settings, role: str) -> DataSet | None:
+        return data_set(str(part[role]).strip()) if part.get(role) else None
+
+    named = [role for role in _TIED if layer.get(role) and not (values | layer).get("data.file")]
+    return [role for role in named if record(layer, role) is not record(values, role)]
+
+
+def _still_holding(values: Settings, layer: Settings) -> Settings:
+    """`values`, less those that held only for data that `layer` replaces. A data file that is gone has moved."""
+    stale = {key for role in _replaced_roles(values, layer) if values.get(role) for key in _TIED[role]}
+    old, new = (Path(str(part["data.file"])).resolve() if part.get("data.file") else None for part in (values, layer))
+    if new and new != old and (old.exists() if old else values.get("data.source")):
+        stale = {*_NAMED_DATA, *_TIED["data.source"], *_TIED["data.target"]} - {"data.size"}
+    return {key: value for key, value in values.items() if key not in stale}
 
 
 def _settings_of(record: DataSet, values: Settings) -> Settings:
@@ -123,7 +135,7 @@ def _choose_preset(given: Settings, named: bool) -> tuple[str, str]:
     if given.get("data.file"):
         from copt_uda.devices import pick_device
 
-        on_cpu = pick_device(str(given.get("runtime.device", "auto")).lower(), for_training=True).type == "cpu"
+        on_cpu = pick_device(str(given.get("runtime.device", "auto")).lower()).type == "cpu"
         return ("own-data-cpu", "for your data on a CPU") if on_cpu else ("own-data-gpu", "for your data on a GPU")
     if named or "data.root" in given:
         return "gta2cs", "as no other was named"

@@ -14,15 +14,21 @@ from ..data.survey import Survey
 
 def describe(found: Survey) -> dict[str, Any]:
     """For `metrics.json`."""
+    described = found.split.description | {"reading": _readings(found)}
     if not found.split.labelled:
-        return found.split.description
+        return described
     labels = repr((found.split.classes.names, found.label_digests))
-    return found.split.description | {"labels": hashlib.sha256(labels.encode(errors="replace")).hexdigest()[:16]}
+    return described | {"labels": hashlib.sha256(labels.encode(errors="replace")).hexdigest()[:16]}
+
+
+def _readings(found: Survey) -> list[dict[str, list[float]]]:
+    """Each set's own bands and range, where it has any."""
+    sets = [{"bands": reading.bands, "range": reading.range} for reading in found.split.sets]
+    return [{key: list(value) for key, value in own.items() if value} for own in sets if any(own.values())]
 
 
 def surveys_in_use(settings: RunSettings, data: Data) -> dict[str, Survey]:
-    used = {"target": settings.plan.uses_teacher, "labelled": settings.plan.data.labelled_share > 0}
-    return {role: found for role, found in data.surveys.items() if used.get(role, True)}
+    return {role: found for role, found in data.surveys.items() if role != "target" or settings.plan.uses_teacher}
 
 
 def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
@@ -35,7 +41,7 @@ def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, proc
         "classes": list(data.classes.names),
         "data_file": {
             "flip": data.flip,
-            "bands": data.bands,
+            **{f"bands and ranges of the {role} sets": _readings(found) for role, found in trained.items()},
             "range": data.range,
             "feature_distance": data.distance_classes,
         },
@@ -50,7 +56,7 @@ def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, proc
 def changed_inputs(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """A checkpoint of format 1 has no `data_file`, `images` or `labels` to compare."""
     old, new = ({key: one[key] for key in ("processes", "classes")} | one.get("data_file", {}) for one in (then, now))
-    changes = [f"{key}: was {old[key]}, now {new[key]}" for key in old if old[key] != new[key]]
+    changes = [f"{key}: was {old[key]}, now {new.get(key)}" for key in old if old[key] != new.get(key)]
     if then["label_values"] != now["label_values"]:
         changes.append("the data file maps label values to other classes")
     contents = "images" if "images" in then else "files"

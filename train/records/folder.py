@@ -45,6 +45,10 @@ class RunFolder:
         return self.path / f"{which}.safetensors"
 
     @property
+    def models(self) -> list[Path]:
+        return [self.model, self.candidate("source"), self.candidate("adapted")]
+
+    @property
     def log(self) -> Path:
         return self.path / "log.csv"
 
@@ -57,9 +61,8 @@ class RunFolder:
         return self.path / "report.html"
 
     def holds_run(self) -> bool:
-        models = self.model, self.candidate("source"), self.candidate("adapted")
         return any(
-            file.exists() for file in (self.config, self.checkpoint, self.log, self.metrics, self.report, *models)
+            file.exists() for file in (self.config, self.checkpoint, self.log, self.metrics, self.report, *self.models)
         )
 
     def has_config(self) -> bool:
@@ -142,7 +145,8 @@ def default_folder(request: Config, resume: bool) -> Path:
     if resume and taken:
         for number in sorted(taken, reverse=True):
             with suppress(UserError):
-                if not RunFolder(taken[number]).read_settings().differences(request):
+                began = RunFolder(taken[number]).read_settings()
+                if not (began.differences(request) or began.has_other_inputs(request)):
                     return taken[number]
         notice(f"{listing(sorted(taken.values()))}: other settings. To continue one, give only --resume --out RUN.")
     return RUNS / (f"{name}-{max(taken) + 1}" if taken else name)

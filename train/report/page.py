@@ -53,7 +53,7 @@ def write_report(
         settings=as_yaml(plan.model_dump(mode="json")),
         step=history.rows[-1]["step"],
         last=history.rows[-1],
-        validation=validation if history.validations else None,
+        validation=validation if validation and validation["miou"] is not None else None,
         verdict=verdict,
         examples=_examples(verdict.examples, classes) if verdict else [],
         classes=list(zip(classes.names, hex_colours(classes), strict=True)),

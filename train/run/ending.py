@@ -12,7 +12,8 @@ from ..data.survey import Survey
 from ..records.fingerprints import describe
 from ..records.verdict import Verdict, judge, not_learnt
 from ..scoring.check import gather
-from ..scoring.scores import MEASURES, evaluate, score_table
+from ..scoring.scores import MEASURES, evaluate
+from ..scoring.tables import score_table
 from .loop import Loop
 
 

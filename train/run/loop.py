@@ -97,7 +97,9 @@ class Loop:
 
     def _described(self, network: Network) -> Model:
         plan, classes, bands = self.plan, self.data.classes, self.data.bands
-        preprocessing = plan.preprocessing.model_copy(update={"bands": bands and tuple(bands)})
+        preprocessing = plan.preprocessing.model_copy(
+            update={"bands": bands and tuple(bands), "other_ranges": self.data.other_ranges}
+        )
         unseen = [name for name, pixels in zip(classes.names, self.loader.class_pixels, strict=True) if not pixels]
         return Model(network, architecture_of(plan), classes, preprocessing, unseen=() if plan.init else tuple(unseen))
 
@@ -167,9 +169,11 @@ class Loop:
                 if self.saved
                 else "none was saved"
             )
+            sound = f" {self.folder.candidate('source')} is the model from before self-training." if self.before else ""
             raise UserError(
                 f"A loss or weight became infinite or NaN by step {self.done}. As for checkpoints, {kept}. "
                 "Start a new run with lower optimizer.lr and optimizer.head_lr, or with runtime.precision=float32."
+                + sound
             )
 
     def _save(self) -> None:

@@ -14,7 +14,7 @@ from ..method.step import AdaptationStep, Outcome
 from ..records.folder import RunFolder
 from ..records.history import History
 from ..records.verdict import Verdict
-from ..scoring.scores import score_table
+from ..scoring.tables import score_table
 from .events import Events
 
 SECONDS_BETWEEN_REPORTS = 120

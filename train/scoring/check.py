@@ -37,10 +37,9 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
 
     target, examples = data.target, []
     pixels = np.zeros((4, len(names)), np.int64)  # before, after, sure before, and of those the same after
-    indices = _spread(len(target.split.samples), count) if target else []
-    for index in track(indices, "Checking on target images", len(indices)):
-        assert target
-        image, uses = _view(loader.copy_of(target, index), side, None)
+    looked_at = [(target, index) for index in _spread(len(target.split.samples), count)] if target else []
+    for found, index in track(looked_at, "Checking on target images", len(looked_at)):
+        image, uses = _view(loader.copy_of(found, index), side, None)
         results = [_predict(model, image) for model in models]
         (before, sure), after, used = results[0], results[-1][0], uses == USED
         for total, values in zip(
@@ -52,7 +51,7 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
         size = fitted_size((image.shape[1], image.shape[0]), EXAMPLE_SIZE)
         masks = [resize_nearest(rows, size) for rows, _ in results]
         changed = float((used & (before != after)).sum() / max(used.sum(), 1))
-        examples.append(Example(target.split.samples[index].name, resize_image(image, size), masks, changed))
+        examples.append(Example(found.split.samples[index].name, resize_image(image, size), masks, changed))
 
     iou = [class_scores(confusion, data.classes)["iou"] for confusion in confusions]
     shares = (pixels / max(pixels[0].sum(), 1)).T.tolist()

@@ -11,6 +11,7 @@ from copt_uda.errors import UserError, first_line
 
 from ..config.schema import MASKING_METHODS, METHODS, Config
 from ..config.stored import shaping
+from ..records.checkpoint import stored_inputs
 from ..records.folder import RunFolder
 
 
@@ -40,7 +41,6 @@ def compare(paths: Sequence[Path]) -> dict[str, Any]:
             apart.append({"run": str(folder.path), "reason": first_line(error)})
     data = [run.scored_on for run in runs]
     common = max(data, key=data.count, default=None)
-    # Runs of version 0.2.0 did not record how their labels were read.
     codings = [run.val["labels"] for run in runs if run.scored_on == common and "labels" in run.val]
     coding = max(codings, key=codings.count, default=None)
     for run in list(runs):
@@ -90,6 +90,9 @@ def _read(folder: RunFolder, metrics: dict[str, Any]) -> Run:
     for role in [role for role in ("source", "target", "labelled") if role in metrics]:
         settings[f"{role} images"] = metrics[role]["fingerprint"][:8]
         settings |= {f"{role} labels": metrics[role]["labels"][:8]} if "labels" in metrics[role] else {}
+    settings["bands and ranges"] = [metrics[role].get("reading", []) for role in ("source", "val")]
+    if "labels" not in metrics["val"] and config.data.file and folder.checkpoint.exists():
+        settings["label values"] = stored_inputs(folder.checkpoint)["label_values"]  # as version 0.2.0 recorded them
     settings["labelled target images"] = metrics["labelled"]["images"] if "labelled" in metrics else 0
     if metrics["text"]:
         settings["embeddings"] = metrics["text"]

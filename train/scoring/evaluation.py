@@ -5,7 +5,7 @@ from pathlib import Path
 from copt_uda.cli import notice
 from copt_uda.devices import pick_device
 from copt_uda.errors import UserError
-from copt_uda.inference.model_file import MODEL_NAME, Model, load_model
+from copt_uda.inference.model_file import Model, load_model
 from copt_uda.inference.segmenter import Segmenter
 from copt_uda.io.images import Range
 from copt_uda.models.encoder import Encoder
@@ -17,14 +17,13 @@ from ..config.plan import detail_size, limit_of
 from ..config.schema import Config, Settings, flatten
 from ..data.catalogue import Catalogue
 from ..data.dataset import refuse_problems, remarks, survey_role
-from ..data.ranges import val_range
+from ..data.ranges import own_range_notice, val_range
 from ..data.survey import Survey
 from ..method.processes import Processes
 from ..planning.layers import make_config, preset_names
 from ..records.folder import RunFolder
 from .scores import Scores, evaluate
 
-RUN_MODELS = (MODEL_NAME, "source.safetensors", "adapted.safetensors")
 _GEOMETRY = {"data.size", "data.crop", "data.sliding"}
 
 
@@ -32,12 +31,14 @@ class Evaluation:
     def __init__(self, location: Path, preset: str | None, data: str | None, settings: Settings, device: str):
         self.location, settings = location, flatten(settings)
         model = load_model(location)
-        self.run = RunFolder(location.parent if location.name in RUN_MODELS else location)
+        self.run = RunFolder(location.parent if location in RunFolder(location.parent).models else location)
         self.run_config = self.run.config if not model.published and self.run.has_config() else None
         self.config = self._config(model, preset, data, settings)
         _take_geometry(model, self.config, _GEOMETRY if model.published else _GEOMETRY & settings.keys())
+        if "runtime.prediction_precision" in settings:
+            model.preprocessing.bfloat16 = self.config.runtime.prediction_precision != "float32"
         self.catalogue = Catalogue(self.config.data)
-        self.range = self.config.data.target_range if "data.target_range" in settings else self.catalogue.range
+        self.range = self.config.data.target_range or self.catalogue.range
         if self.run_config and not self.run.metrics.exists() and location.stem != "source":
             notice(f"{self.run.path} has not finished. This is the model of its last checkpoint.")
         self.processes = Processes(pick_device(device))
@@ -69,7 +70,10 @@ class Evaluation:
         return self.range or val_range(found, self.segmenter.model.preprocessing.range)
 
     def scores(self, found: Survey) -> Scores:
-        return evaluate(self.segmenter, found, self.range_for(found), self.processes)
+        stored, used = self.segmenter.model.preprocessing.range, self.range_for(found)
+        if stored and used and used != stored and not self.range:
+            notice(own_range_notice(stored, used))
+        return evaluate(self.segmenter, found, used, self.processes)
 
     def pretrained_encoder(self) -> Encoder:
         """The encoder before training: a whole published checkpoint holds it, and otherwise it is fetched."""

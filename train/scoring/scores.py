@@ -1,8 +1,6 @@
 """IoU, Dice, precision and recall, from one confusion matrix over a whole split."""
 
-import csv
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +10,8 @@ from numpy.typing import NDArray
 from copt_uda.classes import IGNORE, ClassSet
 from copt_uda.errors import UserError, listing
 from copt_uda.inference.segmenter import Segmenter
-from copt_uda.io.files import atomic_path
 from copt_uda.io.images import Pixels, Range
 from copt_uda.progress import track
-from copt_uda.text.attribute_csv import as_text_cell
 
 from ..data.data_sets import data_set
 from ..data.prefetch import prefetch
@@ -110,36 +106,3 @@ def _rows_in(wanted: ClassSet, known: ClassSet) -> Pixels:
             f"Name data with the model's classes ({listing(known.names)}) through --preset or --data."
         )
     return np.array([IGNORE if row is None else row for row in wanted.rows(known.names)], np.uint8)
-
-
-def score_table(summary: dict[str, Any]) -> str:
-    means = {"mIoU": summary["miou"]}
-    means |= {f"mIoU, {key[4:]} classes": summary[key] for key in summary if key.startswith("miou") and key[4:]}
-    means |= {f"mIoU, {name}": value for name, value in summary.get("conditions", {}).items()}
-    width = max(map(len, [*summary["iou"], *means]))
-
-    def line(name: str, *values: float | None) -> str:
-        return f"  {name:<{width}}" + "".join(f"{'-' if v is None else f'{v:.1f}':>10}" for v in values)
-
-    head, rule = (
-        f"  {'class':<{width}}" + "".join(f"{title:>10}" for title in MEASURES.values()),
-        "  " + "-" * (width + 40),
-    )
-    rows = [line(name, *(summary[key][name] for key in MEASURES)) for name in summary["iou"]]
-    return "\n".join([head, rule, *rows, rule, *(line(name, value) for name, value in means.items())])
-
-
-def write_per_image(scores: Scores, path: Path) -> None:
-    """A row for each image. Names get an apostrophe where a spreadsheet would not leave them as text."""
-    names = scores.found.split.classes.names
-    with (
-        atomic_path(path, overwrite=False) as scratch,
-        scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,
-    ):
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(["image", "miou", *(f"{key}/{name}" for key in MEASURES for name in names)])
-        for image, own in scores.by_image.items():
-            values = [mean_iou(own["iou"]), *(own[key][name] for key in MEASURES for name in names)]
-            writer.writerow(
-                [as_text_cell(image.lstrip()), *("" if value is None else f"{value:.4f}" for value in values)]
-            )
