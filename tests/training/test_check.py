@@ -73,7 +73,9 @@ def test_a_class_that_was_not_learnt_is_named_in_the_last_lines():
     [
         ({"agreement": 0.95}, "adapted"),
         ({"agreement": 0.4}, "source"),
-        ({"agreement": 0.55}, "source"),
+        ({"agreement": 0.55, "share": (0.08, 0.07)}, "source"),
+        ({"agreement": 0.75}, "source"),
+        ({"agreement": 0.75, "share": (0.08, 0.07)}, "adapted"),
         ({"agreement": 0.0, "sure": 1e-5}, "adapted"),
         ({"iou": (70, 50)}, "source"),
         ({"iou": (5, 70), "agreement": 0.1}, "adapted"),

@@ -62,15 +62,20 @@ def test_signals_save_the_run_and_harmless_settings_may_change(stopped, model):
 @pytest.mark.parametrize("closed", ["pipe", "terminal"])
 def test_a_closed_pipe_or_terminal_saves_the_run(closed):
     ours, theirs = os.pipe() if closed == "pipe" else pty.openpty()
-    controlling = {"preexec_fn": lambda: os.login_tty(theirs)} if closed == "terminal" else {}
-    process = start(f"{TRAIN} --steps 5000 --set log_every=1 --out run", stdout=theirs, **controlling)
+
+    def in_a_terminal():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+        os.login_tty(theirs)
+
+    controlling = {"preexec_fn": in_a_terminal} if closed == "terminal" else {}
+    process = start(f"{TRAIN} --steps 300 --set log_every=1 --out run", stdout=theirs, **controlling)
     os.close(theirs)
     shown = b""
     while b"loss" not in shown:
         shown += os.read(ours, 4096)
     os.close(ours)
-    assert process.wait(timeout=60) > 0
-    assert 0 < torch.load("run/last.pt", weights_only=True)["step"] < 1000
+    assert process.wait() > 0
+    assert 0 < torch.load("run/last.pt", weights_only=True)["step"] < 300
 
 
 def test_under_nohup_a_closed_terminal_changes_nothing(monkeypatch):

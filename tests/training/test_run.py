@@ -138,7 +138,7 @@ def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
         ("--data elsewhere", "elsewhere does not exist"),
         ("--set model.weights=absent.pth", "no file absent.pth"),
         ("--set model.encoder=resnet81", "the nearest is resnet"),
-        ("--set model.encoder=vit_tiny_patch16_224", "not a feature pyramid"),
+        ("--set model.encoder=vit_tiny_patch16_224 --set data.crop=40", "data.crop to 32 or 48"),
         ("--set model.encoder=dinov2-small --set data.crop=64 --set model.hrda=true", "model.hrda=false"),
         ("--set model.encoder=dinov2-small --set data.crop=64", "data.crop to 56 or 70"),
         ("--set model.hrda=true --set data.crop=96", "data.crop=128"),
@@ -152,7 +152,7 @@ def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(arguments, message):
-    assert message in refused(f"{TRAIN} --out run {arguments}")
+    assert message in refused(f"{TRAIN} --steps 1 --out run {arguments}")
     assert not Path("run").exists()
 
 

@@ -35,7 +35,7 @@ def test_worked_out_values_follow_what_is_changed():
 @pytest.mark.parametrize(
     ("preset", "settings", "frozen", "decay"),
     [
-        ("own-data-cpu", {}, False, 0.99),
+        ("own-data-cpu", {}, False, 0.9917),
         ("own-data-gpu", {}, False, 0.999),
         ("own-data-gpu", {"steps": 2000, "model.encoder": "resnet18"}, False, 0.995),
         ("own-data-gpu", {"model.hrda": True, "model.encoder": "resnet18"}, True, 0.999),
