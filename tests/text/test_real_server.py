@@ -57,9 +57,9 @@ def test_the_real_reply_becomes_a_table_or_a_clean_error(base_url):
         model=MODEL, messages=[{"role": "user", "content": question}], max_tokens=MAX_TOKENS
     )
     reply = completion.choices[0].message.content
-    (saved,) = Path("data/attributes/answers").rglob("*.json")
+    saved = [json.loads(path.read_text())["reply"] for path in Path("data/attributes/answers").rglob("*.json")]
     assert reply.strip()
-    assert json.loads(saved.read_text())["reply"] == reply
+    assert saved == [reply] * (1 if result.code == 0 else 2)  # an unusable reply is asked for once more
     if result.code == 0:
         frame = pd.read_parquet("data/attributes/v1.parquet")
         assert set(frame["reply"]) == {reply}
