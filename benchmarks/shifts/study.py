@@ -30,7 +30,7 @@ ARMS = {
     "three-labels": (1, "three", ""),
     "all-labels": (1, "all", "--method source-only"),
     "u-net": (1, "plain", ""),
-    "0.2.0": (1, "plain", ""),
+    "0.2.0": (1, "plain", "--set runtime.precision=bfloat16"),
     "ruined-rate": (1, "unlabelled", f"{RUINED} --set optimizer.restart=40"),
     "ruined-masking": (1, "unlabelled", f"{RUINED} --set masking.weight=50 --set masking.ratio=0.95"),
     "ruined-teacher": (
