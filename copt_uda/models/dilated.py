@@ -2,6 +2,7 @@
 
 PyTorch's CPU kernels for these take a slow general path, at times thirty times slower than undilated ones.
 Here they are nine multiply-adds of shifted maps, which also skip the parts that fall in the padding.
+Sums in bfloat16 would be rounded nine times, so there PyTorch gets maps with padded sides, which its fast path takes.
 """
 
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from itertools import product
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .layers import to_maps, to_pixels
@@ -26,7 +28,8 @@ class DilatedDepthwise(nn.Conv2d):
         if input.device.type != "cpu" or torch.compiler.is_compiling():
             return super().forward(input)
         kernel = self.weight[:, 0].permute(1, 2, 0).contiguous()
-        pixels = _Shifted.apply(to_pixels(input).to(kernel.dtype).contiguous(), kernel, self.dilation[0])
+        dtype = torch.bfloat16 if input.dtype == torch.bfloat16 else kernel.dtype
+        pixels = _Shifted.apply(to_pixels(input).to(dtype).contiguous(), kernel, self.dilation[0])
         return to_maps(pixels).to(input.dtype)
 
 
@@ -46,7 +49,14 @@ def _plan(pixels: Tensor, step: int) -> list[tuple[int, int, _Region, _Region]]:
 
 
 def _convolve(pixels: Tensor, kernel: Tensor, step: int) -> Tensor:
-    result, plan, weights = torch.empty_like(pixels), _plan(pixels, step), [row.unbind() for row in kernel]
+    result = torch.empty_like(pixels)
+    if pixels.dtype == torch.bfloat16:
+        filters = kernel.permute(2, 0, 1)[:, None].to(pixels.dtype).contiguous()
+        for image, out in zip(pixels.split(1), result.split(1), strict=True):
+            padded = to_maps(F.pad(image, (0, 0, step, step)))
+            out.copy_(to_pixels(F.conv2d(padded, filters, padding=(step, 0), dilation=step, groups=len(filters))))
+        return result
+    plan, weights = _plan(pixels, step), [row.unbind() for row in kernel]
     for image, out in zip(pixels, result, strict=True):
         for i, j, to, source in plan:
             if i == j == 1:

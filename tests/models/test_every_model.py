@@ -80,3 +80,15 @@ def test_the_dilated_convolution_equals_pytorchs(shape, dilation):
     gradient = torch.randn(shape)
     gradients = (torch.autograd.grad(result, (maps, layer.weight), gradient) for result in (ours, stock))
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dilation", [6, 18])
+def test_the_dilated_convolution_rounds_little_in_bfloat16(dilation):
+    layer, maps = DilatedDepthwise(32, dilation), torch.randn(2, 32, 23, 40).bfloat16().requires_grad_()
+    ours = layer(maps)
+    stock = F.conv2d(maps.float(), layer.weight, padding=dilation, dilation=dilation, groups=32)
+    gradient = torch.randn_like(ours)
+    got, wanted = ([y, *torch.autograd.grad(y, (maps, layer.weight), gradient.to(y.dtype))] for y in (ours, stock))
+    assert ours.dtype == torch.bfloat16
+    for mine, theirs in zip(got, wanted, strict=True):
+        assert (mine.float() - theirs.float()).norm() < 2**-7 * theirs.float().norm()
