@@ -5,7 +5,6 @@ Runs found there are skipped and interrupted ones resume, so the same command co
 """
 
 import argparse
-import hashlib
 import json
 import os
 import shlex
@@ -13,47 +12,21 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from arms import ARMS, RESULTS, SHIFTS, read_results, recipe
 from filelock import FileLock
-from forms import SHIFTS, data_file, plain_copy
+from forms import data_file, masks_folder, plain_copy, split_of
+from PIL import Image
 
-from copt_uda.train import Config, make_config
-from copt_uda.train.config.stored import shaping
+from copt_uda.train.scoring.scores import class_iou, confusion_matrix, mean_iou
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
-RUINED = "--steps 400 --set teacher.start=0.75"
-ARMS = {
-    "default": (2, "unlabelled", ""),
-    "source-only": (2, "unlabelled", "--method source-only"),
-    "three-labels": (1, "three", ""),
-    "all-labels": (1, "all", "--method source-only"),
-    "u-net": (1, "plain", ""),
-    "0.2.0": (1, "plain", "--set runtime.precision=bfloat16"),
-    "ruined-rate": (1, "unlabelled", f"{RUINED} --set optimizer.restart=40"),
-    "ruined-masking": (1, "unlabelled", f"{RUINED} --set masking.weight=50 --set masking.ratio=0.95"),
-    "ruined-teacher": (
-        1,
-        "unlabelled",
-        f"{RUINED} --set teacher.decay=0 --set teacher.threshold=0 --set mix.weight=100",
-    ),
-}
-"""Each arm's number of seeds, the form of its data, and its flags."""
 KEPT = ("miou", "iou", "kept", "reason", "source_miou", "adapted_miou", "check")
-
-
-def recipe() -> str:
-    """A checksum of the default settings, so that runs of another recipe are never mixed in."""
-    asked, usual = make_config("own-data-cpu").flat(), Config().flat()
-    settings = sorted((key, value) for key, value in shaping(asked).items() if value != usual[key])
-    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]
-
-
-def read_results(path: Path) -> dict[tuple[str, str, int], dict[str, Any]]:
-    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines() if path.exists() else [])
-    current = recipe()
-    return {(r["shift"], r["arm"], r["seed"]): r for r in rows if r["recipe"] == current or r["arm"] == "0.2.0"}
+LABELLER = "ViT-B-16"
 
 
 def run(*words: object, log: Path) -> dict[str, float]:
@@ -77,29 +50,36 @@ class Study:
     results: Path
     released: Path | None
 
-    def embeddings(self, shift: str, classes: Path) -> Path:
-        """The paper's attributes for day and night, or else those for real photographs."""
-        table, artifact, log = (self.work / f"{shift}.{suffix}" for suffix in ("parquet", "pt", "log"))
+    def embeddings(self, shift: str, classes: Path, for_masks: bool = False) -> Path:
+        """The paper's attributes for day and night, or else those for real photographs. Masks take the former."""
+        name = f"{shift}-{LABELLER}" if for_masks else shift
+        table, artifact, log = (self.work / f"{name}.{suffix}" for suffix in ("parquet", "pt", "log"))
+        domains = ["day-time", "night-time"] if for_masks or shift == "dusk" else ["real"]
+        model = ["--model", LABELLER] if for_masks else []
         with FileLock(self.work / f"{shift}.lock"):
             if not table.exists():
-                domains = ["day-time", "night-time"] if shift == "dusk" else ["real"]
-                run(
-                    BIN / "copt-prompts",
-                    "generate",
-                    "--source",
-                    "paper",
-                    "--out",
-                    table,
-                    "--domains",
-                    *domains,
-                    log=log,
-                )
+                run(BIN / "copt-prompts", "generate", "--source=paper", "--out", table, "--domains", *domains, log=log)
             if not artifact.exists():
-                run(BIN / "copt-embed", "--classes", classes, "--attributes", table, "--out", artifact, log=log)
+                run(BIN / "copt-embed", "--classes", classes, "--attributes", table, "--out", artifact, *model, log=log)
         return artifact
 
+    def label(self, shift: str, data: Path, role: str, out: Path, *flags: object) -> None:
+        images = [sample.image for sample in split_of(data, role).samples]
+        if not all((out / f"{Path(image).stem}.png").exists() for image in images):
+            words = ["--embeddings", self.embeddings(shift, data, True), "--data", data, "--out", out, "--overwrite"]
+            run(BIN / "copt-label", *images, *words, "--device=cpu", *flags, log=out.with_name(f"{out.name}.log"))
+
+    def completed_by_text(self, shift: str, data: Path, model: Path) -> dict[str, Any]:
+        """The scores of `copt-label --model` on the validation images, whose label values are their rows."""
+        val, out = split_of(data, "val"), model / "completed"
+        self.label(shift, data, "val", out, "--model", model)
+        masks = (np.asarray(Image.open(out / f"{Path(sample.image).stem}.png")) for sample in val.samples)
+        pairs = zip(map(val.read_label, val.samples), masks, strict=True)
+        iou = class_iou(sum(confusion_matrix(*pair, len(val.classes)) for pair in pairs), val.classes)
+        return {"miou": mean_iou(iou), "iou": iou}
+
     def one(self, shift: str, arm: str, seed: int) -> None:
-        done, (_, form, flags) = read_results(self.results), ARMS[arm]
+        done, (form, flags, *_) = read_results(self.results), ARMS[arm]
         if (shift, arm, seed) in done:
             return
         if (arm == "0.2.0" and not self.released) or (arm == "u-net" and (shift, "default", 0) not in done):
@@ -108,16 +88,19 @@ class Study:
         with FileLock(self.work / f"{shift}.lock"):
             data = data_file(shift, "unlabelled" if form == "plain" else form, self.repositories, self.work)
             data = plain_copy(data, self.work / f"{shift}-plain") if form == "plain" else data
-        out = self.work / recipe() / f"{shift}-{arm}-{seed}"
+        if form == "text":
+            self.label(shift, data, "target", masks_folder(data), "--min-confidence=0.5")
+        out = self.work / ("released" if arm == "0.2.0" else recipe()) / f"{shift}-{arm}-{seed}"
         out.parent.mkdir(exist_ok=True)
         if arm == "u-net":
             words = [sys.executable, HERE / "unet.py", data, out, done[shift, "default", 0]["step_minutes"]]
         else:
             words = [self.released if arm == "0.2.0" else BIN / "copt-train", "--data", data, "--out", out, "--resume"]
             words += ["--seed", seed, "--set", "runtime.device=cpu", *shlex.split(flags)]
-            words += [] if "source-only" in flags else ["--embeddings", self.embeddings(shift, data)]
+            words += [] if "source-only" in flags else ["--embeddings", self.embeddings(shift, data, form == "text")]
         usage = run(*words, log=out.with_name(f"{out.name}.log"))
         metrics = json.loads((out / "metrics.json").read_bytes())
+        metrics |= self.completed_by_text(shift, data, out) if form == "fewer" else {}
         row = {"shift": shift, "arm": arm, "seed": seed, "recipe": recipe()} | {key: metrics.get(key) for key in KEPT}
         row |= {"step_minutes": round(metrics["seconds"] / 60, 2)} | usage
         with FileLock(self.work / "results.lock"), self.results.open("a", encoding="utf-8") as file:
@@ -133,12 +116,16 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--released", type=Path, help="the copt-train of an installation of version 0.2.0")
     parser.add_argument("--work", type=Path, default=Path("runs/shifts"), help="for checkpoints, logs and data files")
-    parser.add_argument("--results", type=Path, default=HERE / "results.jsonl")
+    parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, of one thread each")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     study = Study(options.repositories.resolve(), options.work.resolve(), options.results, options.released)
-    runs = [(s, a, seed) for seed in options.seeds for a in options.arms for s in options.shifts if seed < ARMS[a][0]]
+    runs = [
+        (shift, arm, seed)
+        for seed, arm, shift in product(options.seeds, options.arms, options.shifts)
+        if seed < ARMS[arm].seeds and shift in ARMS[arm].shifts
+    ]
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(lambda job: study.one(*job), runs))
 

@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 from statistics import mean, stdev
 
-from forms import SHIFTS
-from study import HERE, read_results
+from arms import SHIFTS, read_results
 
 from copt_uda.train.report.plots import new_figure, save_png
 
@@ -26,7 +25,7 @@ CLEAR = 3
 
 
 def main() -> None:
-    runs = read_results(HERE / "results.jsonl")
+    runs = read_results()
     scores = {
         title: {(shift, seed): row[key] for (shift, own, seed), row in runs.items() if own == arm}
         for title, (arm, key) in ROWS.items()
