@@ -34,7 +34,7 @@ ARMS = {
     "0.2.0": Arm("plain", "--set runtime.precision=bfloat16"),
     "ruined-rate": ruined("optimizer.restart=40"),
     "ruined-masking": ruined("masking.weight=50 masking.ratio=0.95"),
-    "ruined-teacher": ruined("teacher.decay=0 teacher.threshold=0 mix.weight=100"),
+    "ruined-teacher": ruined("teacher.decay=0 teacher.threshold=0 masking.weight=100"),
     "shuffled-text": Arm(flags="--set copt.shuffle_text=true", seeds=2, shifts=("aerial", "kitti", "dusk")),
     "text-masks": Arm("text", shifts=("kitti", "dusk")),
     "fewer-classes": Arm("fewer", shifts=("dusk",)),

@@ -53,6 +53,7 @@ def batch_of(run, t, step, device, dtype):
         torch.tensor([[value in chosen for value in range(256)] for chosen in drawn["classmix_classes"]]),
         torch.tensor(arrays[f"step{t}.block_keep"]).bool(),
         *[colour] * 3,
+        torch.eye(2, 3).expand(2, 2, 3),
     )
     batch = Batch(Images(source, torch.tensor(arrays[f"step{t}.source_label"]), target, valid), draws)
     return map_tensors(lambda tensor: tensor.to(device), batch)

@@ -36,6 +36,10 @@ class TeacherPlan(schema.TeacherConfig, frozen=True):
     decay: float
 
 
+class MixPlan(schema.MixConfig, frozen=True):
+    weight: float = 1.0
+
+
 class MaskingPlan(schema.MaskingConfig, frozen=True):
     block: int
 
@@ -55,6 +59,7 @@ class Plan(schema.Config, frozen=True):
     optimizer: OptimizerPlan
     feature_distance: FeatureDistancePlan
     teacher: TeacherPlan
+    mix: MixPlan
     masking: MaskingPlan
     runtime: RuntimePlan
 

@@ -107,7 +107,7 @@ class TeacherConfig(Schema):
 
 
 class MixConfig(Schema):
-    weight: Weight = 1.0
+    weight: Weight | None = 1.0
 
 
 class MaskingConfig(Schema):
@@ -115,6 +115,7 @@ class MaskingConfig(Schema):
     mode: Annotated[Literal["target", "source+target"], Word] = "target"
     ratio: Share = 0.7
     block: Interval | None = None
+    zoom: float = Field(1.0, ge=1, le=4)
 
 
 class ColourConfig(Schema):
@@ -178,6 +179,8 @@ class Config(Schema):
 
     @property
     def uses_mix(self) -> bool:
+        if self.mix.weight is None:
+            return self.method == "dacs"  # which has no other pass on the target
         return self.method != "source-only" and self.mix.weight > 0
 
     @property

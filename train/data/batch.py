@@ -60,6 +60,8 @@ class Draws(NamedTuple):
     source_colour: Colours
     mix_colour: Colours
     masked_colour: Colours
+    masked_view: Tensor
+    """N×2×3: the affine map from the masked pass's view into the crop, where each spans −1 to 1."""
 
 
 class Batch(NamedTuple):
@@ -95,7 +97,15 @@ def draw(rng: np.random.Generator, plan: Plan, network: Network, label_values: n
         source_colour=draw_colour(rng, plan.colour, n, shared=False),
         mix_colour=draw_colour(rng, plan.colour, n, shared=False),
         masked_colour=draw_colour(rng, plan.colour, n, shared=True),
+        masked_view=_draw_view(rng, plan),
     )
+
+
+def _draw_view(rng: np.random.Generator, plan: Plan) -> Tensor:
+    """A square part of the crop, mirrored if the data allows it."""
+    side = plan.masking.zoom ** -rng.random((plan.batch_size, 1, 1))
+    middle = (1 - side) * rng.uniform(-1, 1, (plan.batch_size, 2, 1))
+    return torch.from_numpy(np.concatenate([side * np.diag([-1 if plan.data.flip else 1, 1]), middle], axis=2)).float()
 
 
 def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: bool) -> Colours:

@@ -46,20 +46,24 @@ class Cropper:
 
     def labelled(self, copy: Copy, wanted: int | None, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop and its labels. If it can, it shows the `wanted` class."""
-        size = copy.size
-        if (most := self.data.scale_jitter) > 1:
-            zoom = most ** rng.uniform(-1, 1)
-            size = max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
+        size = self._jittered(copy.size, rng)
         box = (self._aimed_box if self.aimed else self._papers_box)(copy.values, size, wanted, rng)
         return self._finish(resized_crop(copy.image, size, box), self._values(copy, size, box), IGNORE, rng)
 
     def target(self, copy: Copy, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop, and which of its pixels the pseudo-labels may train."""
-        box = self._box(copy.size, rng)
-        uses, (top, bottom) = self._values(copy, copy.size, box), self.data.crop_margins
+        size = self._jittered(copy.size, rng)
+        box = self._box(size, rng)
+        uses, (top, bottom) = self._values(copy, size, box), self.data.crop_margins
         for edge in (uses[:top], uses[max(len(uses) - bottom, 0) :]):
             edge[edge != PADDING] = MARGIN
-        return self._finish(resized_crop(copy.image, copy.size, box), uses, PADDING, rng)
+        return self._finish(resized_crop(copy.image, size, box), uses, PADDING, rng)
+
+    def _jittered(self, size: Size, rng: np.random.Generator) -> Size:
+        if self.data.scale_jitter == 1:
+            return size
+        zoom = self.data.scale_jitter ** rng.uniform(-1, 1)
+        return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
 
     def _values(self, copy: Copy, size: Size, box: Box) -> Pixels:
         (height, width), aimed = copy.values.shape, self.aimed

@@ -69,6 +69,12 @@ def class_mask(labels: Tensor, chosen: Tensor) -> Tensor:
     return chosen.gather(1, labels.flatten(1)).view_as(labels)
 
 
+def view(maps: Tensor, affine: Tensor, mode: str) -> Tensor:
+    """The part of each of the `maps` that its `affine` (N×2×3) selects, resampled to the maps' size."""
+    grid = F.affine_grid(affine.to(maps.dtype), list(maps.shape), align_corners=False)
+    return F.grid_sample(maps, grid, mode, padding_mode="border", align_corners=False)
+
+
 def hide_blocks(images: Tensor, keep: Tensor) -> Tensor:
     """Zero the cells of a grid (N×rows×columns) that are not kept, which gives them the mean colour."""
     shown: Tensor = F.interpolate(keep[:, None].to(images.dtype), size=images.shape[2:], mode="nearest")

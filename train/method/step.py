@@ -136,6 +136,10 @@ class AdaptationStep:
             whole = torch.cat([images.source[:half], images.target[:half]])
             labels = torch.cat([images.labels[:half], pseudo.labels[:half]])
             weights = torch.cat([torch.ones_like(pseudo.weights[:half]), pseudo.weights[:half]])
+        if self.plan.masking.zoom > 1:
+            whole = augment.view(whole, draws.masked_view, "bilinear").contiguous(memory_format=torch.channels_last)
+            seen = augment.view(torch.stack([labels.to(weights.dtype), weights], 1), draws.masked_view, "nearest")
+            labels, weights = seen[:, 0].long(), seen[:, 1]
         return augment.hide_blocks(whole, draws.keep_blocks), labels, weights
 
     def _pass(self, which: int, images: Tensor, labels: Tensor, weights: Tensor, draws: Draws, factor: float) -> Tensor:

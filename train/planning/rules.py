@@ -72,6 +72,7 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Architect
         "optimizer.warmup": round(WARMUP_SHARE * steps),
         "feature_distance.classes": [],
         "teacher.decay": round(min(max(1 - TEACHER_SPANS / steps, 0.9), 0.999), 4),
+        "mix.weight": float(asked.uses_mix),
         "masking.block": crop // BLOCKS_PER_SIDE,
         **runtime_rules(asked, device),
     } | facts.stated

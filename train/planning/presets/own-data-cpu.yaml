@@ -9,6 +9,8 @@ rare_classes: {share: 0.5}
 optimizer: {lr: 3e-5, head_lr: 2e-3}
 dice: {weight: 1}
 teacher: {start: 0.65, decay: null, threshold: 0.9}
+mix: {weight: null}
+masking: {ratio: 0.3, zoom: 1.5}
 colour: {kind: camera, blur_probability: 0.3, source: true}
 copt: {centred: true}
 runtime: {prediction_precision: null}

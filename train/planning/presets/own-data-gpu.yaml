@@ -8,6 +8,8 @@ rare_classes: {share: 0.5}
 optimizer: {lr: 1.4e-5, head_lr: 5e-4}
 dice: {weight: 1}
 teacher: {start: 0.5, decay: null, threshold: 0.9, mirror: true}
+mix: {weight: null}
+masking: {ratio: 0.3, zoom: 1.5}
 colour: {kind: camera, blur_probability: 0.3, source: true}
 copt: {centred: true}
 runtime: {prediction_precision: null}
