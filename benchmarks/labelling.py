@@ -28,7 +28,7 @@ from copt_uda.prompt_gen.paper import paper_answers
 from copt_uda.train.config.schema import DataConfig
 from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.split import Sample, Split
-from copt_uda.train.scoring.scores import class_iou, confusion_matrix, mean_iou
+from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_iou
 
 DOMAINS = {"dusk": ("day-time", "night-time"), "kitti": ("day-time", "night-time"), "aerial": ("day-time", "real")}
 MODELS = {"B/32": "ViT-B-32-quickgelu:openai", "B/16": "ViT-B-16-quickgelu:openai"}
@@ -85,7 +85,7 @@ def measure(shift: str, split: Split, sample: Sample) -> dict[str, Any]:
 
 def summary(results: list[dict[str, Any]], split: Split) -> dict[str, Any]:
     total = {key: np.sum([result[key] for result in results], axis=0) for key in results[0]}
-    iou, pixels = class_iou(total["confusion"], split.classes), total["confusion"].sum()
+    iou, pixels = class_scores(total["confusion"], split.classes)["iou"], total["confusion"].sum()
     shares = {0: (total["confusion"].trace(), pixels), **dict(zip(THRESHOLDS, total["right_and_kept"], strict=True))}
     return {
         "images": len(results),

@@ -22,7 +22,7 @@ from filelock import FileLock
 from forms import data_file, masks_folder, plain_copy, split_of
 from PIL import Image
 
-from copt_uda.train.scoring.scores import class_iou, confusion_matrix, mean_iou
+from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_iou
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 KEPT = ("miou", "iou", "kept", "reason", "source_miou", "adapted_miou", "check")
@@ -75,7 +75,7 @@ class Study:
         self.label(shift, data, "val", out, "--model", model)
         masks = (np.asarray(Image.open(out / f"{Path(sample.image).stem}.png")) for sample in val.samples)
         pairs = zip(map(val.read_label, val.samples), masks, strict=True)
-        iou = class_iou(sum(confusion_matrix(*pair, len(val.classes)) for pair in pairs), val.classes)
+        iou = class_scores(sum(confusion_matrix(*pair, len(val.classes)) for pair in pairs), val.classes)["iou"]
         return {"miou": mean_iou(iou), "iou": iou}
 
     def one(self, shift: str, arm: str, seed: int) -> None:
