@@ -111,3 +111,9 @@ def test_help_imports_nothing_heavy(command):
     output = process.communicate()[0]
     imported = {line.rpartition("|")[2].strip() for line in output.splitlines()}
     assert "Usage:" in output and "typer" in imported and not imported & {"torch", "numpy", "pandas", "openai"}
+
+
+def test_the_benchmarks_import():
+    scripts = {path.stem for path in ROOT.glob("benchmarks/**/*.py")} - {"unet"}  # which needs the study's extra
+    folders = os.pathsep.join(str(ROOT / folder) for folder in ("benchmarks", "benchmarks/shifts"))
+    assert "study" in scripts and not python("-c", f"import {', '.join(sorted(scripts))}", PYTHONPATH=folders)

@@ -4,12 +4,17 @@ Only runs of the present recipe count. A dash is a run that has not been made.
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, stdev
 
-from arms import SHIFTS, read_results
+from arms import ARMS, SHIFTS, read_results
+from scipy import stats
 
 from copt_uda.train.report.plots import new_figure, save_png
+
+Scores = dict[tuple[str, int], float]
+"""By shift and seed."""
 
 ROWS = {
     "Version 0.2.0's default": ("0.2.0", "miou"),
@@ -24,35 +29,58 @@ CLEAR = 3
 """A change of this many points is one that the check should get right."""
 
 
-def main() -> None:
-    runs = read_results()
-    scores = {
-        title: {(shift, seed): row[key] for (shift, own, seed), row in runs.items() if own == arm}
-        for title, (arm, key) in ROWS.items()
-    }
-    scores = {title: values for title, values in scores.items() if values}
-    default = scores["**The default**"]
-    print(f"| mIoU | {' | '.join(f'`{shift}`' for shift in SHIFTS)} | The default's lead |\n{'|---' * 7}|")
-    for title, values in scores.items():
-        cells = [" / ".join(f"{v:.1f}" for key, v in sorted(values.items()) if key[0] == s) or "–" for s in SHIFTS]
-        leads = [default[key] - value for key, value in values.items() if key in default]
-        lead = f"{mean(leads):+.1f} ± {stdev(leads):.1f}" if len(leads) > 1 and values is not default else ""
-        print(f"| {title} | {' | '.join(cells)} | {lead} |")
+def scores_of(arm: str, key: str = "miou") -> Scores:
+    return {(shift, seed): row[key] for (shift, own, seed), row in read_results().items() if own == arm}
 
-    judged = [row for row in runs.values() if None not in (row["source_miou"], row["adapted_miou"])]
+
+def leads_over(other: Scores) -> list[float]:
+    return [value - other[key] for key, value in scores_of("default").items() if key in other]
+
+
+def print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
+    first, *others = (f"| {' | '.join(map(str, cells))} |" for cells in (header, *rows))
+    print(first, "|---" * len(header) + "|", *others, "", sep="\n")
+
+
+def by_shift(scores: Scores, shifts: Sequence[str]) -> list[str]:
+    return [" / ".join(f"{v:.1f}" for key, v in sorted(scores.items()) if key[0] == shift) or "–" for shift in shifts]
+
+
+def lead_in_words(leads: list[float]) -> str:
+    if len(leads) < 2 or not any(leads):
+        return ""
+    figures = f"{mean(leads):+.1f} ± {stdev(leads):.1f}"
+    return figures if abs(mean(leads)) > stdev(leads) else f"none ({figures})"
+
+
+def print_check() -> None:
+    judged = [row for row in read_results().values() if None not in (row["source_miou"], row["adapted_miou"])]
     gains = [(row["adapted_miou"] - row["source_miou"], row["kept"]) for row in judged]
-    print("\n| Adaptation | Runs | Kept the source model |\n|---|---|---|")
-    for title, kept in {
+    groups = {
         f"cost {CLEAR} points or more": [kept for gain, kept in gains if gain <= -CLEAR],
         "changed less": [kept for gain, kept in gains if abs(gain) < CLEAR],
         f"gained {CLEAR} points or more": [kept for gain, kept in gains if gain >= CLEAR],
-    }.items():
-        print(f"| {title} | {len(kept)} | {kept.count('source')} |")
-    for path in sys.argv[1:]:
-        plot(scores, Path(path))
+    }
+    rows = [(title, len(kept), kept.count("source")) for title, kept in groups.items()]
+    print_table(["Adaptation", "Runs", "Kept the source model"], rows)
 
 
-def plot(scores: dict[str, dict[tuple[str, int], float]], path: Path) -> None:
+def print_text() -> None:
+    shifts = ARMS["shuffled-text"].shifts
+    titles = {
+        "True text": "default",
+        "Shuffled text": "shuffled-text",
+        "Trained on the text's masks": "text-masks",
+        "Three classes from the text": "fewer-classes",
+    }
+    rows = [(title, *by_shift(scores_of(arm), shifts)) for title, arm in titles.items()]
+    print_table(["mIoU", *(f"`{shift}`" for shift in shifts)], rows)
+    if len(leads := leads_over(scores_of("shuffled-text"))) > 1:
+        low, high = stats.ttest_1samp(leads, 0).confidence_interval(0.95)
+        print(f"True less shuffled text, {len(leads)} pairs: {mean(leads):+.2f}, 95% from {low:+.2f} to {high:+.2f}")
+
+
+def plot(scores: dict[str, Scores], path: Path) -> None:
     with new_figure(11, 0.8 + 0.3 * len(scores)) as figure:
         for axes, shift in zip(figure.subplots(1, len(SHIFTS), sharey=True), SHIFTS, strict=True):
             for y, (title, values) in enumerate(scores.items()):
@@ -62,6 +90,16 @@ def plot(scores: dict[str, dict[tuple[str, int], float]], path: Path) -> None:
             axes.set_yticks(range(len(scores)), [title.strip("*`") for title in scores])
             axes.grid(alpha=0.3)
         save_png(figure, path)
+
+
+def main() -> None:
+    scores = {title: values for title, row in ROWS.items() if (values := scores_of(*row))}
+    rows = [(title, *by_shift(values, SHIFTS), lead_in_words(leads_over(values))) for title, values in scores.items()]
+    print_table(["mIoU", *(f"`{shift}`" for shift in SHIFTS), "The default's lead"], rows)
+    print_check()
+    print_text()
+    for path in sys.argv[1:]:
+        plot(scores, Path(path))
 
 
 if __name__ == "__main__":

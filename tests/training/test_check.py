@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from commands import ok
 from samples import DATA_FILE, TRAIN, log_rows, metrics, model_bytes, own_data, save, scene
 
 from copt_uda.inference.model_file import load_model
+from copt_uda.train import make_config, train
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.records.verdict import Evidence, judge
 
@@ -58,6 +60,15 @@ def test_a_ruined_run_keeps_the_source_model_and_says_why(ruin, monkeypatch):
     assert result["miou"] == result["source_miou"] > result["adapted_miou"] + 10
     assert json.loads(ok("copt-eval run/adapted.safetensors --json").out)["miou"] == result["adapted_miou"]
     assert page.index("Kept the source model") < page.index('alt="before"') < page.index("<h2>Training")
+
+
+def test_a_run_that_is_stopped_in_its_check_finishes_on_resuming(monkeypatch):
+    ok(f"{RUN} --steps 6 --out whole")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("copt_uda.train.run.ending.gather", Mock(side_effect=KeyboardInterrupt))
+        train(make_config(file="whole/config.yaml"), "run")
+    ok("copt-train --resume --out run")
+    assert model_bytes("run") == model_bytes("whole") and metrics("run")["check"] == metrics("whole")["check"]
 
 
 def test_a_class_that_was_not_learnt_is_named_in_the_last_lines():

@@ -285,7 +285,6 @@ def test_the_report_is_whole_and_names_stay_text(validated):
         "source",
         "target",
         "pseudo-label",
-        "mixed",
         "masked",
         "Pixel covariance beside text covariance",
     } <= page.images.keys()

@@ -179,9 +179,8 @@ class Config(Schema):
 
     @property
     def uses_mix(self) -> bool:
-        if self.mix.weight is None:
-            return self.method == "dacs"  # which has no other pass on the target
-        return self.method != "source-only" and self.mix.weight > 0
+        wanted = not self.uses_masking if self.mix.weight is None else self.mix.weight > 0
+        return self.method != "source-only" and wanted
 
     @property
     def uses_masking(self) -> bool:
