@@ -13,9 +13,10 @@ part() {
     echo "== $*"
     timeout "$limit" "$python" "$@" || { echo "== FAILED, or over its $limit seconds"; status=1; }
 }
-part 150 -m pytest -q -rP tests/parity tests/training/test_step.py -k "cuda or gpu"
-part 160 benchmarks/step.py --json
-part 90 benchmarks/step.py --json --product-only --set runtime.cuda_graph=true
-part 90 benchmarks/step.py --json --product-only --set runtime.precision=float16
-part 90 benchmarks/step.py --json --product-only --set runtime.activation_checkpointing=true
+part 170 -m pytest -q -rP tests/parity tests/training/test_step.py -k "cuda or gpu"
+part 150 benchmarks/step.py --json
+part 70 benchmarks/step.py --json --product-only --set runtime.cuda_graph=true
+part 70 benchmarks/step.py --json --product-only --set runtime.precision=float16
+part 70 benchmarks/step.py --json --product-only --set runtime.activation_checkpointing=true
+part 60 benchmarks/step.py --json --product-only --preset own-data-gpu --set teacher.start=0
 exit $status

@@ -43,7 +43,7 @@ def prepare(baseline: bool, device: torch.device, settings: dict[str, Any], step
         settings = {key: value for key, value in settings.items() if not key.startswith("runtime.")}
         settings["runtime.precision"] = "float32"
         torch.backends.cudnn.benchmark = True  # as published
-    step = make_step(device, settings)
+    step = make_step(device, settings, settings["preset"])
     batches = [map_tensors(torch.Tensor.cpu, make_batch(step, seed)) for seed in range(steps)]
     _worker.update(device=device, batches=batches, step=PublishedStep(step) if baseline else step)
     del step
@@ -120,17 +120,23 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=5, help="timed steps in a repeat")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of copt-train")
+    parser.add_argument("--preset", default="gta2cs", help="any other needs --product-only")
     parser.add_argument("--product-only", action="store_true", help="time the product's step and nothing else")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     device = pick_device(arguments.device)
     on_gpu = device.type == "cuda"
-    settings = ({} if on_gpu else CPU_SIZE) | parse_assignments(arguments.set)
-    config = resolve(make_config("gta2cs", settings=settings), Facts(), device)
+    papers = arguments.preset == parser.get_default("preset")
+    if not (papers or arguments.product_only):
+        parser.error("Only the paper's step has a baseline. Add --product-only.")
+    settings = (CPU_SIZE if papers and not on_gpu else {}) | {"preset": arguments.preset}
+    settings |= parse_assignments(arguments.set)
+    config = resolve(make_config(settings=settings), Facts(), device)
 
     result: dict[str, Any] = {
         "device": torch.cuda.get_device_name(device) if on_gpu else f"CPU, {torch.get_num_threads()} threads",
-        "size": f"HRDA {config.model.encoder}, {config.data.crop}×{config.data.crop}, batch {config.batch_size}",
+        "preset": config.preset,
+        "size": f"{config.model.encoder}, {config.data.crop}×{config.data.crop}, batch {config.batch_size}",
         "precision": config.runtime.precision,
     }
     prefixes = [""] if arguments.product_only else ["", "baseline_"]

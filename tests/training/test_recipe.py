@@ -8,6 +8,7 @@ import torch
 from commands import ok
 from samples import DATA_FILE, TRAIN, log_rows, own_data, save
 
+from copt_uda.train.data.batch import USED
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.method.teacher import Teacher
 
@@ -57,3 +58,10 @@ def test_pseudo_labels_follow_the_students_view(flip, monkeypatch):
     assert before.abs().max() > 1.5 * before.abs().min()
     zooms = before / after * (-1 if flip else 1)
     assert 0.9 < zooms.min() < 1.15 and 1.3 < zooms.max() < 1.65
+
+
+def test_scale_jitter_pads_no_target_image_that_fills_the_crop(monkeypatch):
+    uses, step_once = [], AdaptationStep.__call__
+    monkeypatch.setattr(AdaptationStep, "__call__", lambda *a: uses.append(a[2].images.target_pixels) or step_once(*a))
+    ok(f"{TRAIN} {PLAIN} --steps 4 --set data.size=43x32 --set data.crop=32 --out run")
+    assert (torch.cat(uses) == USED).all()

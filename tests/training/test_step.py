@@ -118,14 +118,19 @@ def test_a_bfloat16_step_stays_close_to_float32(device):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("setting", ["runtime.cuda_graph", "runtime.activation_checkpointing"])
-def test_gpu_options_give_the_eager_losses(setting, precision):
-    totals = []
-    for on in (False, True):
-        step = make_step(
-            torch.device("cuda"),
-            SMALL | NO_DROPOUT | {setting: on, "runtime.precision": precision, "steps": 8},
-        )
-        totals.append([sum(step(t, make_batch(step, t)).losses.values()).item() for t in range(8)])
+@pytest.mark.parametrize("preset", ["gta2cs", "own-data-gpu"])
+def test_gpu_options_give_the_eager_losses(preset, setting, precision):
+    """The own-data recipe changes its passes half-way, and so captures a second graph."""
+    settings = NO_DROPOUT | SMALL | {"runtime.precision": precision, "steps": 10, "teacher.threshold": 0}
+    settings |= {} if preset == "gta2cs" else {"model.encoder": "dinov2-small", "data.crop": 112}
+    totals = [[], []]
+    for on, losses in zip((False, True), totals, strict=True):
+        step = make_step(torch.device("cuda"), settings | {setting: on}, preset)
+        for t in range(10):
+            batch = make_batch(step, t)
+            if not step.plan.adapts_at(t):
+                batch = batch._replace(images=batch.images._replace(target=batch.images.target[:0]))
+            losses.append(sum(step(t, batch).losses.values()).item())
     assert totals[1] == pytest.approx(totals[0], rel=5e-3)
 
 

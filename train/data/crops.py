@@ -52,17 +52,17 @@ class Cropper:
 
     def target(self, copy: Copy, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop, and which of its pixels the pseudo-labels may train."""
-        size = self._jittered(copy.size, rng)
+        size = self._jittered(copy.size, rng, least=min(self.data.crop / min(copy.size), 1))  # so it needs no padding
         box = self._box(size, rng)
         uses, (top, bottom) = self._values(copy, size, box), self.data.crop_margins
         for edge in (uses[:top], uses[max(len(uses) - bottom, 0) :]):
             edge[edge != PADDING] = MARGIN
         return self._finish(resized_crop(copy.image, size, box), uses, PADDING, rng)
 
-    def _jittered(self, size: Size, rng: np.random.Generator) -> Size:
+    def _jittered(self, size: Size, rng: np.random.Generator, least: float = 0) -> Size:
         if self.data.scale_jitter == 1:
             return size
-        zoom = self.data.scale_jitter ** rng.uniform(-1, 1)
+        zoom = max(self.data.scale_jitter ** rng.uniform(-1, 1), least)
         return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
 
     def _values(self, copy: Copy, size: Size, box: Box) -> Pixels:
