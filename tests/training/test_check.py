@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -86,6 +87,7 @@ def test_a_class_that_was_not_learnt_is_named_in_the_last_lines():
         ({"agreement": 0.4}, "source"),
         ({"agreement": 0.55, "share": (0.08, 0.07)}, "source"),
         ({"agreement": 0.75}, "source"),
+        ({"agreement": 0.75, "labelled": 0.02}, "adapted"),
         ({"agreement": 0.75, "share": (0.08, 0.07)}, "adapted"),
         ({"agreement": 0.0, "sure": 1e-5}, "adapted"),
         ({"iou": (70, 50)}, "source"),
@@ -93,8 +95,9 @@ def test_a_class_that_was_not_learnt_is_named_in_the_last_lines():
     ],
 )
 def test_harm_that_shows_only_on_the_target_counts_too(after, kept):
-    vessel = {"name": "vessel", "iou": (70, 71), "share": (0.08, 0.04), "sure": 0.04, "agreement": 1} | after
-    assert judge([Evidence("background", (95, 96), (0.92, 0.96), 0.8, 1), Evidence(**vessel)]).kept == kept
+    background = Evidence("background", iou=(95, 96), share=(0.92, 0.96), sure=0.8, agreement=1, labelled=0.91)
+    vessel = Evidence("vessel", iou=(70, 71), share=(0.08, 0.04), sure=0.04, agreement=1, labelled=0.09)
+    assert judge([background, replace(vessel, **after)]).kept == kept
 
 
 @pytest.mark.parametrize("case", ["one image each", "target is source", "blank target", "one step"])

@@ -17,7 +17,7 @@ LOST = 0.5
 AGREEMENT = 0.8
 """The least share of them that classes must keep on average."""
 WORN = 0.6
-"""A class that keeps less than AGREEMENT must keep this share of its whole area."""
+"""A class that keeps less than AGREEMENT must keep this share of its whole area, or else its share of the labels."""
 FORGOTTEN = 5
 """The most mIoU that adaptation may cost on the labelled images."""
 
@@ -35,6 +35,8 @@ class Evidence:
     """The share of the target's pixels in which the source model was sure of the class."""
     agreement: float | None
     """The share of those that the adapted model still gives to it."""
+    labelled: float
+    """The class's share of the labelled training pixels."""
 
 
 class Example(NamedTuple):
@@ -79,8 +81,8 @@ def judge(evidence: Sequence[Evidence], examples: Sequence[Example] = ()) -> Ver
     agreements = {e.name: e.agreement for e in learnt if e.sure >= SEEN and e.agreement is not None}
     if lost := [f"{name} ({kept:.0%} left)" for name, kept in agreements.items() if kept < LOST]:
         return keep("source", f"Adaptation lost {listing(lost)} where the source model was sure, on target images.")
-    # A class may shrink a lot where it was only guessed at. One that also gives up sure pixels is being worn away.
-    shrunk = [e.name for e in learnt if e.share[1] < WORN * e.share[0]]
+    # A class may shrink a lot where it was only guessed at, or found far more often than the labels hold it.
+    shrunk = [e.name for e in learnt if e.share[1] < min(WORN * e.share[0], e.labelled)]
     if worn := [name for name in shrunk if agreements.get(name, 1) < AGREEMENT]:
         return keep("source", f"Adaptation wore away much of {listing(worn)} on target images, sure pixels too.")
     if len(agreements) < 2:

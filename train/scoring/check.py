@@ -55,11 +55,17 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
 
     iou = [class_scores(confusion, data.classes)["iou"] for confusion in confusions]
     shares = (pixels / max(pixels[0].sum(), 1)).T.tolist()
+    labelled = (loader.class_pixels / loader.class_pixels.sum()).tolist()
     evidence = [
         Evidence(
-            name, (iou[0][name] or 0, iou[-1][name] or 0) if n else None, (a, b), sure, same / sure if sure else None
+            name,
+            iou=(iou[0][name] or 0, iou[-1][name] or 0) if usual else None,
+            share=(a, b),
+            sure=sure,
+            agreement=same / sure if sure else None,
+            labelled=usual,
         )
-        for name, n, (a, b, sure, same) in zip(names, loader.class_pixels, shares, strict=True)
+        for name, usual, (a, b, sure, same) in zip(names, labelled, shares, strict=True)
     ]
     return evidence, examples
 
