@@ -33,8 +33,8 @@ def scores_of(arm: str, key: str = "miou") -> Scores:
     return {(shift, seed): row[key] for (shift, own, seed), row in read_results().items() if own == arm}
 
 
-def leads_over(other: Scores) -> list[float]:
-    return [value - other[key] for key, value in scores_of("default").items() if key in other]
+def paired(ours: Scores, other: Scores) -> list[float]:
+    return [value - other[key] for key, value in ours.items() if key in other]
 
 
 def print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
@@ -66,16 +66,18 @@ def print_check() -> None:
 
 
 def print_text() -> None:
+    """True and shuffled text are compared after adaptation, whichever model the check kept."""
     shifts = ARMS["shuffled-text"].shifts
-    titles = {
-        "True text": "default",
-        "Shuffled text": "shuffled-text",
-        "Trained on the text's masks": "text-masks",
-        "Three classes from the text": "fewer-classes",
+    true, shuffled = (scores_of(arm, "adapted_miou") for arm in ("default", "shuffled-text"))
+    table = {
+        "True text": true,
+        "Shuffled text": shuffled,
+        "Trained on the text's masks": scores_of("text-masks"),
+        "Three classes from the text": scores_of("fewer-classes"),
     }
-    rows = [(title, *by_shift(scores_of(arm), shifts)) for title, arm in titles.items()]
+    rows = [(title, *by_shift(scores, shifts)) for title, scores in table.items()]
     print_table(["mIoU", *(f"`{shift}`" for shift in shifts)], rows)
-    if len(leads := leads_over(scores_of("shuffled-text"))) > 1:
+    if len(leads := paired(true, shuffled)) > 1:
         low, high = stats.ttest_1samp(leads, 0).confidence_interval(0.95)
         print(f"True less shuffled text, {len(leads)} pairs: {mean(leads):+.2f}, 95% from {low:+.2f} to {high:+.2f}")
 
@@ -94,7 +96,8 @@ def plot(scores: dict[str, Scores], path: Path) -> None:
 
 def main() -> None:
     scores = {title: values for title, row in ROWS.items() if (values := scores_of(*row))}
-    rows = [(title, *by_shift(values, SHIFTS), lead_in_words(leads_over(values))) for title, values in scores.items()]
+    default = scores_of("default")
+    rows = [(title, *by_shift(own, SHIFTS), lead_in_words(paired(default, own))) for title, own in scores.items()]
     print_table(["mIoU", *(f"`{shift}`" for shift in SHIFTS), "The default's lead"], rows)
     print_check()
     print_text()
