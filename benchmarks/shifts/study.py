@@ -93,8 +93,7 @@ class Study:
         out = self.work / ("released" if arm == "0.2.0" else recipe()) / f"{shift}-{arm}-{seed}"
         out.parent.mkdir(exist_ok=True)
         if arm == "u-net":
-            default = done[shift, "default", 0]  # its steps were timed by the clock, which a busy machine stretches
-            words = [sys.executable, HERE / "unet.py", data, out, min(default["step_minutes"], default["cpu_minutes"])]
+            words = [sys.executable, HERE / "unet.py", data, out, done[shift, "default", 0]["step_minutes"]]
         else:
             words = [self.released if arm == "0.2.0" else BIN / "copt-train", "--data", data, "--out", out, "--resume"]
             words += ["--seed", seed, "--set", "runtime.device=cpu", *shlex.split(flags)]
