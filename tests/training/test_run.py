@@ -278,13 +278,14 @@ def test_the_report_is_whole_and_names_stay_text(validated):
     text = DATA_FILE.replace("person", f"'{name}'")
     Path("data.yaml").write_text(text if validated else text[: text.index("val:")])
     artifact("odd.pt", ["road", "car", name])
-    ok(f"{TRAIN} --embeddings odd.pt --steps 3 --set report=true --set data.crop=64 --out run")
+    ok(f"{TRAIN} --embeddings odd.pt --steps 3 --set report=true --set data.crop=64 --set mix.weight=1 --out run")
     page = Page("run/report.html")
     assert name in page.text and "script" not in page.tags
     assert {
         "source",
         "target",
         "pseudo-label",
+        "mixed",
         "masked",
         "Pixel covariance beside text covariance",
     } <= page.images.keys()
