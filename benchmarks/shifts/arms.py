@@ -12,6 +12,9 @@ RESULTS = Path(__file__).with_name("results.jsonl")
 SHIFTS = ("retina", "weeds", "aerial", "kitti", "dusk")
 RUINED = "--steps 400 --set teacher.start=0.75"
 
+Results = dict[tuple[str, str, int], dict[str, Any]]
+"""By shift, arm and seed."""
+
 
 class Arm(NamedTuple):
     form: str = "unlabelled"
@@ -48,8 +51,7 @@ def recipe() -> str:
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]
 
 
-def read_results(path: Path = RESULTS) -> dict[tuple[str, str, int], dict[str, Any]]:
-    """By shift, arm and seed."""
+def read_results(path: Path = RESULTS) -> Results:
     rows = map(json.loads, path.read_text(encoding="utf-8").splitlines() if path.exists() else [])
     current = recipe()
     return {(r["shift"], r["arm"], r["seed"]): r for r in rows if r["recipe"] == current or r["arm"] == "0.2.0"}

@@ -10,6 +10,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
@@ -29,15 +30,17 @@ KEPT = ("miou", "iou", "kept", "reason", "source_miou", "adapted_miou", "check")
 LABELLER = "ViT-B-16"
 
 
-def run(*words: object, log: Path) -> dict[str, float]:
+def run(*words: object, log: Path, threads: int = 1) -> dict[str, float]:
+    start = time.monotonic()
     with log.open("a") as file:
         process = subprocess.Popen(
-            [*map(str, words)], stdout=file, stderr=file, env=os.environ | {"OMP_NUM_THREADS": "1"}
+            [*map(str, words)], stdout=file, stderr=file, env=os.environ | {"OMP_NUM_THREADS": str(threads)}
         )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{words[0]} failed. See {log}")
     return {
+        "minutes": round((time.monotonic() - start) / 60, 2),
         "cpu_minutes": round((usage.ru_utime + usage.ru_stime) / 60, 2),
         "peak_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
     }
@@ -49,6 +52,7 @@ class Study:
     work: Path
     results: Path
     released: Path | None
+    threads: int
 
     def embeddings(self, shift: str, classes: Path, for_masks: bool = False) -> Path:
         """The paper's attributes for day and night, or else those for real photographs. Masks take the former."""
@@ -93,16 +97,19 @@ class Study:
         out = self.work / ("released" if arm == "0.2.0" else recipe()) / f"{shift}-{arm}-{seed}"
         out.parent.mkdir(exist_ok=True)
         if arm == "u-net":
-            words = [sys.executable, HERE / "unet.py", data, out, done[shift, "default", 0]["step_minutes"]]
+            default = done[shift, "default", 0]
+            words = [sys.executable, HERE / "unet.py", data, out, default["step_minutes"] * default["threads"]]
         else:
             words = [self.released if arm == "0.2.0" else BIN / "copt-train", "--data", data, "--out", out, "--resume"]
             words += ["--seed", seed, "--set", "runtime.device=cpu", *shlex.split(flags)]
             words += [] if "source-only" in flags else ["--embeddings", self.embeddings(shift, data, form == "text")]
-        usage = run(*words, log=out.with_name(f"{out.name}.log"))
+        resumed = (out / "last.pt").exists()
+        usage = run(*words, log=out.with_name(f"{out.name}.log"), threads=self.threads)
         metrics = json.loads((out / "metrics.json").read_bytes())
         metrics |= self.completed_by_text(shift, data, out) if form == "fewer" else {}
         row = {"shift": shift, "arm": arm, "seed": seed, "recipe": recipe()} | {key: metrics.get(key) for key in KEPT}
-        row |= {"step_minutes": round(metrics["seconds"] / 60, 2)} | usage
+        row |= {"threads": self.threads, "step_minutes": round(metrics["seconds"] / 60, 2)}
+        row |= {} if resumed else usage  # which would cover only the last part
         with FileLock(self.work / "results.lock"), self.results.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
         print(f"{shift} {arm} {seed}: {row['miou']:.1f}", flush=True)
@@ -117,10 +124,12 @@ def main() -> None:
     parser.add_argument("--released", type=Path, help="the copt-train of an installation of version 0.2.0")
     parser.add_argument("--work", type=Path, default=Path("runs/shifts"), help="for checkpoints, logs and data files")
     parser.add_argument("--results", type=Path, default=RESULTS)
-    parser.add_argument("--jobs", type=int, default=2, help="runs at a time, of one thread each")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
+    parser.add_argument("--threads", type=int, default=1, help="for each run")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
-    study = Study(options.repositories.resolve(), options.work.resolve(), options.results, options.released)
+    folders = options.repositories.resolve(), options.work.resolve()
+    study = Study(*folders, options.results, options.released, options.threads)
     runs = [
         (shift, arm, seed)
         for seed, arm, shift in product(options.seeds, options.arms, options.shifts)

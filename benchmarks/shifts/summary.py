@@ -1,14 +1,14 @@
-"""The study's results as Markdown and as a plot: python benchmarks/shifts/summary.py [PLOT.png]
+"""The study's results as Markdown and as a plot: python benchmarks/shifts/summary.py [--plot FILE.png]
 
 Only runs of the present recipe count. A dash is a run that has not been made.
 """
 
-import sys
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, stdev
 
-from arms import ARMS, SHIFTS, read_results
+from arms import ARMS, RESULTS, SHIFTS, Results, read_results
 from scipy import stats
 
 from copt_uda.train.report.plots import new_figure, save_png
@@ -27,10 +27,16 @@ ROWS = {
 }
 CLEAR = 3
 """A change of this many points is one that the check should get right."""
+OUTCOMES = (
+    "was ruined on purpose",
+    f"cost {CLEAR} points or more by itself",
+    f"changed less than {CLEAR} points",
+    f"gained {CLEAR} points or more",
+)
 
 
-def scores_of(arm: str, key: str = "miou") -> Scores:
-    return {(shift, seed): row[key] for (shift, own, seed), row in read_results().items() if own == arm}
+def scores_of(results: Results, arm: str, key: str = "miou") -> Scores:
+    return {(shift, seed): row[key] for (shift, own, seed), row in results.items() if own == arm}
 
 
 def paired(ours: Scores, other: Scores) -> list[float]:
@@ -50,30 +56,39 @@ def lead_in_words(leads: list[float]) -> str:
     if len(leads) < 2 or not any(leads):
         return ""
     figures = f"{mean(leads):+.1f} ± {stdev(leads):.1f}"
-    return figures if abs(mean(leads)) > stdev(leads) else f"none ({figures})"
+    return (figures if abs(mean(leads)) > stdev(leads) else f"none ({figures})").replace("-", "−")
 
 
-def print_check() -> None:
-    judged = [row for row in read_results().values() if None not in (row["source_miou"], row["adapted_miou"])]
-    gains = [(row["adapted_miou"] - row["source_miou"], row["kept"]) for row in judged]
-    groups = {
-        f"cost {CLEAR} points or more": [kept for gain, kept in gains if gain <= -CLEAR],
-        "changed less": [kept for gain, kept in gains if abs(gain) < CLEAR],
-        f"gained {CLEAR} points or more": [kept for gain, kept in gains if gain >= CLEAR],
-    }
-    rows = [(title, len(kept), kept.count("source")) for title, kept in groups.items()]
+def print_way(results: Results) -> None:
+    """A ratio of means, as the way is too short on some shifts to divide by."""
+    start = scores_of(results, "source-only")
+    three, whole = (paired(scores_of(results, arm), start) for arm in ("three-labels", "all-labels"))
+    if len(three) == len(whole) == len(SHIFTS):
+        gains = f"{mean(three):.1f} of the {mean(whole):.1f} points"
+        print(f"Three labelled images win {gains} that all labels win, or {mean(three) / mean(whole):.0%}.\n")
+
+
+def print_check(results: Results) -> None:
+    kept: dict[str, list[str]] = {title: [] for title in OUTCOMES}
+    ruined, lost, same, gained = kept.values()
+    for row in results.values():
+        if None not in (row["source_miou"], row["adapted_miou"]):
+            gain = row["adapted_miou"] - row["source_miou"]
+            harmed = ruined if row["arm"].startswith("ruined") else lost
+            (harmed if gain <= -CLEAR else gained if gain >= CLEAR else same).append(row["kept"])
+    rows = [(title, len(models), models.count("source")) for title, models in kept.items()]
     print_table(["Adaptation", "Runs", "Kept the source model"], rows)
 
 
-def print_text() -> None:
+def print_text(results: Results) -> None:
     """True and shuffled text are compared after adaptation, whichever model the check kept."""
     shifts = ARMS["shuffled-text"].shifts
-    true, shuffled = (scores_of(arm, "adapted_miou") for arm in ("default", "shuffled-text"))
+    true, shuffled = (scores_of(results, arm, "adapted_miou") for arm in ("default", "shuffled-text"))
     table = {
         "True text": true,
         "Shuffled text": shuffled,
-        "Trained on the text's masks": scores_of("text-masks"),
-        "Three classes from the text": scores_of("fewer-classes"),
+        "Trained on the text's masks": scores_of(results, "text-masks"),
+        "Three classes from the text": scores_of(results, "fewer-classes"),
     }
     rows = [(title, *by_shift(scores, shifts)) for title, scores in table.items()]
     print_table(["mIoU", *(f"`{shift}`" for shift in shifts)], rows)
@@ -95,14 +110,20 @@ def plot(scores: dict[str, Scores], path: Path) -> None:
 
 
 def main() -> None:
-    scores = {title: values for title, row in ROWS.items() if (values := scores_of(*row))}
-    default = scores_of("default")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--plot", type=Path)
+    options = parser.parse_args()
+    results = read_results(options.results)
+    scores = {title: values for title, row in ROWS.items() if (values := scores_of(results, *row))}
+    default = scores_of(results, "default")
     rows = [(title, *by_shift(own, SHIFTS), lead_in_words(paired(default, own))) for title, own in scores.items()]
     print_table(["mIoU", *(f"`{shift}`" for shift in SHIFTS), "The default's lead"], rows)
-    print_check()
-    print_text()
-    for path in sys.argv[1:]:
-        plot(scores, Path(path))
+    print_way(results)
+    print_check(results)
+    print_text(results)
+    if options.plot:
+        plot(scores, options.plot)
 
 
 if __name__ == "__main__":
