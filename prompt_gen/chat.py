@@ -97,12 +97,12 @@ class Chat:
         self._client = new_client(server, settings.timeout)
 
     def replies(self, question: str) -> Iterator[Reply]:
-        """The reply under a JSON schema, unless the server rejects that; then, if wanted, the reply without one."""
+        """The reply under a JSON schema, unless the server fails at that; then, if wanted, the reply without one."""
         for options in ({"response_format": RESPONSE_FORMAT}, {}):
             try:
                 body = self._ask(question, options)
             except openai.APIError as error:
-                if not (options and _may_reject_format(error)):
+                if not (options and _may_be_the_schemas(error)):
                     raise UserError(self._explain(error)) from None
             else:
                 yield self._reply(body, last=not options)
@@ -210,9 +210,12 @@ def _subject(error: openai.APIStatusError) -> str:
     return str(error.param or _reason(error)).lower()
 
 
-def _may_reject_format(error: openai.APIError) -> bool:
+def _may_be_the_schemas(error: openai.APIError) -> bool:
+    """A server may reject a schema, fail at its own output under it, or write whitespace until the time is up."""
     if not isinstance(error, openai.APIStatusError):
-        return False
+        return isinstance(error, openai.APITimeoutError)
+    if error.status_code == 500:
+        return True
     if re.search("response.format|json.schema|structured|grammar", _reason(error), re.IGNORECASE):
         return True
     return error.status_code in (400, 422) and (error.param or "response_format").startswith("response_format")

@@ -58,7 +58,8 @@ def test_source_paper_asks_nothing_even_with_a_key(llm):
     [
         error(400, "This response_format type is unavailable now"),
         (422, {"detail": "Unexpected fields"}),
-        error(500, "json_schema is not supported"),
+        error(501, "json_schema is not supported"),
+        error(500, "Failed to parse input"),
     ],
 )
 def test_a_server_that_rejects_the_schema_is_asked_without_it(llm, rejection):
@@ -138,8 +139,8 @@ def test_domains_are_asked_at_once_and_keep_their_order(llm):
 FAILURES = {
     "quota": (lambda m: error(429, f"No credit on {m.key}", type="insufficient_quota"), "billing", 3),
     "rate limit": (lambda m: error(429, "Slow down", type="requests"), "rate limit", 3),
-    "500": (lambda m: error(500, "It broke"), "It broke", 3),
-    "too slow": (lambda m: (time.sleep(1), m.says("late"))[1], "timed out", 3),
+    "500": (lambda m: error(500, "It broke"), "It broke", 6),
+    "too slow": (lambda m: (time.sleep(1), m.says("late"))[1], "timed out", 6),
     "400": (lambda m: error(400, "No such temperature", param="temperature"), "No such temperature", 1),
     "400 with detail": (lambda m: (400, {"detail": "Server is pinned to x"}), "Server is pinned to x", 2),
     "401": (lambda m: error(401, f"Incorrect key {m.key}, sk-test***d863"), "Check OPENAI_API_KEY", 1),
