@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
+from ..io.depth import Ranges
 from ..io.images import Pixels, Range
 from ..precision import no_autocast
 from ..schema import Schema
@@ -32,6 +33,10 @@ class Preprocessing(Schema):
     """Those of a TIFF, counted from 1."""
     bfloat16: bool = False
     """Whether to predict in bfloat16 on a device that has it natively."""
+
+    @property
+    def ranges(self) -> Ranges:
+        return [self.range, *self.other_ranges] if self.range and self.other_ranges else self.range
 
 
 def parse_size(typed: str) -> tuple[int, int] | None:

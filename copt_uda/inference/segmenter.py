@@ -86,11 +86,7 @@ class Segmenter:
         return self.read_picture(image).pixels
 
     def read_picture(self, image: ImageLike) -> Picture:
-        rule = self.model.preprocessing
-        bands, deep_range = (
-            rule.bands,
-            [rule.range, *rule.other_ranges] if rule.range and rule.other_ranges else rule.range,
-        )
+        bands, deep_range = self.model.preprocessing.bands, self.model.preprocessing.ranges
         if isinstance(image, TiffImageFile) and image.filename and not image.tell() and (bands or image.tile):
             image = os.fsdecode(image.filename)  # Pillow knows neither bands nor no-data
         if isinstance(image, str | Path):

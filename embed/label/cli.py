@@ -1,6 +1,7 @@
 """`copt-label`: from class embeddings and images to masks."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -75,7 +76,7 @@ def label(
         tell_of_shrinking((job.image for job in jobs), WORKING_SIZE, _IF_SHRUNK)
     limit = None if sides == "native" else sides or WORKING_SIZE
     text = TextLabeller(inputs.clip(chosen), DinoPatches(chosen), inputs.embeddings.to(chosen), limit)
-    read = learnt.segmenter.read_picture if learnt else inputs.read_picture
+    read = partial(inputs.read_picture, usual=learnt.segmenter.model.preprocessing if learnt else None)
     predict_files(Labeller(read, text, learnt, min_confidence), inputs.classes, jobs, out, inputs.unlabelled)
 
 

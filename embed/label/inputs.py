@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from copt_uda.data_file import MAX_LABEL_VALUE, REST, DataFile, is_colour, read_
 from copt_uda.embeddings import load_embeddings
 from copt_uda.errors import UserError
 from copt_uda.inference.masks import no_class_value
+from copt_uda.inference.preprocessing import Preprocessing
+from copt_uda.io.depth import Ranges
 from copt_uda.io.images import Picture, read_picture
 
 from ..clip import both_towers
@@ -60,16 +63,23 @@ class Inputs:
         line = shlex.join(["copt-embed", "--encoder", "clip", "--model", BEST_MODEL, "--classes", classes, *prompts])
         return UserError(f"{self.artifact_file} cannot label images: {why}. Make one that can:\n  {line}")
 
-    def read_picture(self, image: Path) -> Picture:
-        """With the `range` and `bands` of the set that holds the image, or else of the first target set."""
+    def read_picture(self, image: Path, usual: Preprocessing | None = None) -> Picture:
+        """A `range` or `bands` that the data file does not give is a trained model's `usual` one."""
+        deep_range, bands = self._stated_for(image)
+        if usual:
+            return read_picture(image, deep_range or usual.ranges, bands or usual.bands)
+        return read_picture(image, deep_range, bands)
+
+    def _stated_for(self, image: Path) -> tuple[Ranges, Sequence[int] | None]:
+        """The `range` and `bands` of the set that holds the image, or else of the first target set."""
         if not (self.data and self.data_file):
-            return read_picture(image)
+            return None, None
         base, above = self.data_file.parent, image.absolute().parent.resolve()
         sets = [*self.data.target, *self.data.source, *self.data.val]
         holding = [one for one in sets if above.is_relative_to((base / Path(one.images).expanduser()).resolve())]
         if one := next(iter(holding or sets), None):
-            return read_picture(image, one.range or self.data.range, one.bands or None)
-        return read_picture(image, self.data.range)
+            return one.range or self.data.range, one.bands or None
+        return self.data.range, None
 
     @property
     def unlabelled(self) -> int:

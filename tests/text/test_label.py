@@ -159,6 +159,19 @@ def test_images_of_any_shape_and_depth():
     assert np.array_equal(mask("labelled/deep.png"), mask("labelled/grey.png"))
 
 
+def test_a_data_files_range_comes_before_the_models():
+    grey = np.array(Image.open("photos/china.png").convert("L"))
+    save("photos/china.png", grey)
+    save("photos/deep.png", 1000 + 4 * grey.astype(np.uint16))
+    model = random_model(classes=classes_of("sky", "building"))
+    for stored, stated in (((1000, 2020), ""), ((0, 60000), "range: [1000, 2020]")):
+        rule = model.preprocessing.model_copy(update={"range": stored})
+        save_model(replace(model, preprocessing=rule), Path("model.safetensors"))
+        Path("data.yaml").write_text(f"classes: {list(NAMES)}\n{stated}")
+        ok(f"{LABEL} --data data.yaml --model model.safetensors --overwrite")
+        assert np.array_equal(mask("labelled/deep.png"), mask()) and mostly(mask()[TREES]) == 1
+
+
 def test_large_images_are_shrunk_with_a_note_and_too_large_a_size_is_refused():
     save("wide.png", np.zeros((100, 5000), np.uint8))
     assert "shrunk from 5000×100 to 1120×22" in ok("copt-label wide.png --embeddings names.pt").err
