@@ -106,6 +106,13 @@ def test_a_turned_photo_and_its_mask_line_up(turn, quarters, drawn, suffix):
     assert not survey(split).problems and np.array_equal(split.read_label(split.samples[0]), shown)
 
 
+def test_one_image_finds_its_mask_among_many_with_a_suffix():
+    for number in range(100):
+        save(f"masks/tile{number:02}_mask.png", ROWS)
+    save("images/tile05.png", IMAGE)
+    assert [Path(sample.label).name for sample in source_of("[a, b, c]").samples] == ["tile05_mask.png"]
+
+
 def test_the_check_lists_every_problem_at_once():
     own_data(images=8)
     Path("day/masks/0.png").unlink()

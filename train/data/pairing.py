@@ -107,7 +107,7 @@ def _rules(images: Sequence[str], labels: Sequence[str]) -> Iterator[tuple[Affix
     """Affixes that all images have, each with those that make some label's name one of theirs. No number is cut."""
     words = [_WORD.findall(file_name(stem)) for stem in images]
     first, last = _shared_start(words), _shared_start([each[::-1] for each in words])[::-1]
-    examples = [file_name(stem) for stem in _spread(labels)]
+    examples = [file_name(stem) for stem in [*_spread(labels), *_likeliest(labels, words[:3])]]
     candidates = dict.fromkeys((rule, rule.core(name)) for name in examples for rule in _affixes_of(name))
     for prefix in _heads(first):
         for suffix in _tails(last):
@@ -125,6 +125,12 @@ def _spread(items: Sequence[str]) -> list[str]:
     """A few from all over, with their neighbours, as files of different kinds alternate."""
     step = len(items) // _EXAMPLES + 1
     return list(dict.fromkeys(item for at in range(0, len(items), step) for item in items[at : at + 3]))
+
+
+def _likeliest(labels: Sequence[str], images: Sequence[Sequence[str]]) -> list[str]:
+    """For each image's words, the label with most of them. A spread of many labels may miss those of a few images."""
+    words = {stem: set(_WORD.findall(file_name(stem))) for stem in labels}
+    return [max(words, key=lambda stem: len(words[stem].intersection(own))) for own in images if words]
 
 
 def _heads(words: Sequence[str]) -> list[str]:
