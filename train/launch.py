@@ -21,6 +21,7 @@ from .records.checkpoint import read_checkpoint
 from .records.fingerprints import changed_inputs, describe_inputs, surveys_in_use
 from .records.folder import RunFolder, default_folder
 from .run.ending import finish
+from .run.interrupts import stop_requests
 from .run.loop import Loop
 
 
@@ -51,7 +52,8 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
         del init, checkpoint
         processes.on_main(lambda: _begin(loop, settings))
         loop.run()
-        return finish(loop, surveys_in_use(settings, data))
+        with stop_requests():  # until the check ends, the model file may hold one that it will reject
+            return finish(loop, surveys_in_use(settings, data))
 
 
 def _claim(request: Config, out: str | Path | None, resume: bool, claim: ExitStack) -> RunFolder:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
@@ -9,16 +10,19 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
-from commands import ok
+from commands import ok, refused
 from samples import DATA_FILE, TRAIN, log_rows, metrics, model_bytes, own_data, save, scene
 
 from copt_uda.inference.model_file import load_model
 from copt_uda.train import make_config, train
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.records.verdict import Evidence, judge
+from copt_uda.train.scoring import check
 
 RUN = f"{TRAIN} --set model.encoder=test_resnet --set model.head_width=8 --set colour.jitter=0.02 --out run"
 LEARNS = f"{RUN} --steps 70 --set teacher.start=0.9 --set optimizer.head_lr=0.02 --set log_every=1000"
+BACKGROUND = Evidence("background", (95, 96), (0.92, 0.96), sure=0.8, agreement=1, labelled=0.91, pixels=9100, taken=0)
+VESSEL = Evidence("vessel", (70, 71), (0.08, 0.04), sure=0.04, agreement=1, labelled=0.09, pixels=900, taken=0)
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +64,9 @@ def test_a_ruined_run_keeps_the_source_model_and_says_why(ruin, monkeypatch):
     assert model_bytes("run") == Path("run/source.safetensors").read_bytes()
     assert result["miou"] == result["source_miou"] > result["adapted_miou"] + 10
     assert json.loads(ok("copt-eval run/adapted.safetensors --json").out)["miou"] == result["adapted_miou"]
+    overturned = [one["sure"] * (1 - (one["agreement"] or 0)) for one in result["check"]]
+    taken = [one["taken"] for one in result["check"]]
+    assert sum(taken) == pytest.approx(sum(overturned)) and (ruin != "class" or taken[1] == 0 < overturned[1])
     assert page.index("Kept the source model") < page.index('alt="before"') < page.index("<h2>Training")
 
 
@@ -70,6 +77,29 @@ def test_a_run_that_is_stopped_in_its_check_finishes_on_resuming(monkeypatch):
         train(make_config(file="whole/config.yaml"), "run")
     ok("copt-train --resume --out run")
     assert model_bytes("run") == model_bytes("whole") and metrics("run")["check"] == metrics("whole")["check"]
+
+
+def test_a_signal_during_the_check_lets_it_finish(monkeypatch):
+    def signalled(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return check.gather(*arguments)
+
+    monkeypatch.setattr("copt_uda.train.run.ending.gather", signalled)
+    assert "Kept the" in ok(f"{RUN} --steps 3").out
+
+
+def test_a_model_with_nan_is_not_offered_as_the_source_model(monkeypatch):
+    step_once = AdaptationStep.__call__
+
+    def spoiling(self, step, batch):
+        outcome = step_once(self, step, batch)
+        if step + 1 == self.plan.opening_steps:
+            self.student.head.classifier.bias.data.fill_(torch.nan)
+        return outcome
+
+    monkeypatch.setattr(AdaptationStep, "__call__", spoiling)
+    said = refused(f"{RUN} --steps 6 --set log_every=1000")
+    assert "NaN" in said and "source.safetensors" not in said and not Path("run/source.safetensors").exists()
 
 
 def test_a_class_that_was_not_learnt_is_named_in_the_last_lines():
@@ -90,14 +120,23 @@ def test_a_class_that_was_not_learnt_is_named_in_the_last_lines():
         ({"agreement": 0.75, "labelled": 0.02}, "adapted"),
         ({"agreement": 0.75, "share": (0.08, 0.07)}, "adapted"),
         ({"agreement": 0.0, "sure": 1e-5}, "adapted"),
+        ({"agreement": None, "sure": 0, "share": (0.08, 0.001)}, "source"),
+        ({"agreement": None, "sure": 0, "share": (0.01, 0)}, "adapted"),
+        ({"share": (0.08, 0.3), "taken": 0.15}, "source"),
+        ({"share": (0.08, 0.3), "taken": 0.02}, "adapted"),
+        ({"share": (0.02, 0.1), "taken": 0.05}, "adapted"),
         ({"iou": (70, 50)}, "source"),
+        ({"iou": (70, 10), "pixels": 12}, "adapted"),
         ({"iou": (5, 70), "agreement": 0.1}, "adapted"),
     ],
 )
 def test_harm_that_shows_only_on_the_target_counts_too(after, kept):
-    background = Evidence("background", iou=(95, 96), share=(0.92, 0.96), sure=0.8, agreement=1, labelled=0.91)
-    vessel = Evidence("vessel", iou=(70, 71), share=(0.08, 0.04), sure=0.04, agreement=1, labelled=0.09)
-    assert judge([background, replace(vessel, **after)]).kept == kept
+    assert judge([BACKGROUND, replace(VESSEL, **after)]).kept == kept
+
+
+def test_a_class_that_shrank_where_the_model_was_unsure_is_named():
+    verdict = judge([BACKGROUND, VESSEL, replace(VESSEL, name="drusen", sure=0, agreement=None)])
+    assert verdict.kept == "adapted" and verdict.alarming and "cannot tell about drusen" in verdict.reason
 
 
 @pytest.mark.parametrize("case", ["one image each", "target is source", "blank target", "one step"])

@@ -25,9 +25,11 @@ def torchrun(program, arguments, **environment):
 def test_two_processes_train_one_model_and_resume_exactly():
     own_data()
     watched = Path(__file__).with_name("two_processes.py")
-    output, code = torchrun(watched, f"{RUN} --out run", STOP_AT="3")
-    assert code and "saved at step 3" in output
+    output, code = torchrun(watched, f"{RUN} --out run", STOP_AT="1")
+    assert code and "saved at step 1" in output and not Path("run/source.safetensors").exists()
     assert "processes: was 2, now 1" in refused("copt-train --resume --out run")
+    output, code = torchrun(watched, "--resume --out run", STOP_AT="3")
+    assert code and "saved at step 3" in output and Path("run/source.safetensors").exists()
     output, code = torchrun(watched, "--resume --out run")
     assert code == 0 and output.count("mIoU") == 1, output
 

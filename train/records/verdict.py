@@ -10,6 +10,8 @@ from copt_uda.io.images import Pixels
 
 LEARNT = 20
 """The IoU on labelled training images, in percent, below which a model has not learnt a class."""
+FEW = 100
+"""The IoU of a class with fewer labelled pixels in the check's images is too unsteady to judge by."""
 SEEN = 5e-4
 """The share of the target's pixels in which a model must be sure of a class, for its loss to mean anything."""
 LOST = 0.5
@@ -18,6 +20,8 @@ AGREEMENT = 0.8
 """The least share of them that classes must keep on average."""
 WORN = 0.6
 """A class that keeps less than AGREEMENT must keep this share of its whole area, or else its share of the labels."""
+VANISHED = 0.1
+"""A class has vanished if its area falls below this share of both what it was, and what the labels hold."""
 FORGOTTEN = 5
 """The most mIoU that adaptation may cost on the labelled images."""
 
@@ -37,6 +41,27 @@ class Evidence:
     """The share of those that the adapted model still gives to it."""
     labelled: float
     """The class's share of the labelled training pixels."""
+    pixels: int
+    """The labelled pixels that `iou` was measured on."""
+    taken: float
+    """The share of the target's pixels that adaptation gave to it, where the source model was sure of another class."""
+
+    @property
+    def vanished(self) -> bool:
+        """Sure or not, a class that was found about as often as the labels hold it was no stray guess."""
+        before, after = self.share
+        return before >= max(SEEN, self.labelled / 2) and after < VANISHED * min(before, self.labelled)
+
+    @property
+    def shrunk(self) -> bool:
+        """A class that is still commoner than in the labels may just have lost false finds."""
+        return self.share[1] < min(WORN * self.share[0], self.labelled)
+
+    @property
+    def flooded(self) -> bool:
+        """The reverse of wearing away. A class may grow to its share of the labels, or into pixels that were unsure."""
+        before, after = self.share
+        return WORN * after > max(before, self.labelled) and self.taken > max(SEEN, (1 - AGREEMENT) * after)
 
 
 class Example(NamedTuple):
@@ -53,6 +78,8 @@ class Verdict:
     not_learnt: list[str] = field(default_factory=list)
     evidence: Sequence[Evidence] = ()
     examples: Sequence[Example] = ()
+    alarming: bool = False
+    """Whether the check found harm, or could not rule it out."""
 
     @property
     def warning(self) -> str:
@@ -69,33 +96,51 @@ def not_learnt(evidence: Sequence[Evidence], adapted: bool) -> list[str]:
 
 
 def judge(evidence: Sequence[Evidence], examples: Sequence[Example] = ()) -> Verdict:
-    def keep(model: Literal["adapted", "source"], reason: str) -> Verdict:
-        return Verdict(model, reason, not_learnt(evidence, model == "adapted"), evidence, examples)
+    def keep(model: Literal["adapted", "source"], reason: str, alarming: bool = True) -> Verdict:
+        return Verdict(model, reason, not_learnt(evidence, model == "adapted"), evidence, examples, alarming)
 
-    before, after = (mean([e.iou[which] for e in evidence if e.iou] or [0]) for which in range(2))
-    learnt = [e for e in evidence if e.iou and e.iou[0] >= LEARNT]
-    if after < before - FORGOTTEN:
-        return keep("source", f"Adaptation lowered the score on labelled images from {before:.0f} to {after:.0f}.")
-    if forgotten := [e.name for e in learnt if e.iou and e.iou[1] < LOST * e.iou[0] and after < before]:
-        return keep("source", f"Adaptation lost {listing(forgotten)} even on labelled images.")
+    measured = {e.name: e.iou for e in evidence if e.iou and e.pixels >= FEW}
+    before, after = (mean([iou[which] for iou in measured.values()] or [0]) for which in range(2))
+    learnt = [e for e in evidence if e.name in measured and measured[e.name][0] >= LEARNT]
     agreements = {e.name: e.agreement for e in learnt if e.sure >= SEEN and e.agreement is not None}
-    if lost := [f"{name} ({kept:.0%} left)" for name, kept in agreements.items() if kept < LOST]:
-        return keep("source", f"Adaptation lost {listing(lost)} where the source model was sure, on target images.")
-    # A class may shrink a lot where it was only guessed at, or found far more often than the labels hold it.
-    shrunk = [e.name for e in learnt if e.share[1] < min(WORN * e.share[0], e.labelled)]
-    if worn := [name for name in shrunk if agreements.get(name, 1) < AGREEMENT]:
-        return keep("source", f"Adaptation wore away much of {listing(worn)} on target images, sure pixels too.")
+    if harm := _harm_on_labelled(learnt, before, after) or _harm_on_target(learnt, agreements):
+        return keep("source", harm)
     if len(agreements) < 2:
         return keep(
             "adapted",
             "The check cannot tell whether adaptation did harm: before it, the model was sure of fewer than two "
             "classes in the target images. Look at its predictions.",
         )
-    agreement = mean(agreements.values())
-    if agreement < AGREEMENT:
-        return keep("source", f"Adaptation overturned {1 - agreement:.0%} of what the source model was sure of.")
-    return keep(
-        "adapted",
-        f"No sign of harm: no class was lost, {agreement:.0%} of what the source model was sure of on target images "
-        f"stands, and the score on labelled images went from {before:.0f} to {after:.0f}.",
+    figures = (
+        f"{mean(agreements.values()):.0%} of what the source model was sure of on target images stands, and the score "
+        f"on labelled images went from {before:.0f} to {after:.0f}."
     )
+    if doubtful := [e.name for e in learnt if e.shrunk and e.share[0] >= SEEN and e.name not in agreements]:
+        return keep(
+            "adapted",
+            f"The check cannot tell about {listing(doubtful)}, which shrank on target images where the source model "
+            f"was unsure. Look at its predictions. Otherwise {figures}",
+        )
+    return keep("adapted", f"No sign of harm: {figures}", alarming=False)
+
+
+def _harm_on_labelled(learnt: Sequence[Evidence], before: float, after: float) -> str | None:
+    if after < before - FORGOTTEN:
+        return f"Adaptation lowered the score on labelled images from {before:.0f} to {after:.0f}."
+    if forgotten := [e.name for e in learnt if e.iou and e.iou[1] < LOST * e.iou[0] and after < before]:
+        return f"Adaptation lost {listing(forgotten)} even on labelled images."
+    return None
+
+
+def _harm_on_target(learnt: Sequence[Evidence], agreements: dict[str, float]) -> str | None:
+    if lost := [f"{name} ({kept:.0%} left)" for name, kept in agreements.items() if kept < LOST]:
+        return f"Adaptation lost {listing(lost)} where the source model was sure, on target images."
+    if vanished := [e.name for e in learnt if e.vanished]:
+        return f"Adaptation made {listing(vanished)} all but vanish from target images."
+    if worn := [e.name for e in learnt if e.shrunk and agreements.get(e.name, 1) < AGREEMENT]:
+        return f"Adaptation wore away much of {listing(worn)} on target images, sure pixels too."
+    if flooded := [f"{e.name} ({e.share[0]:.1%} to {e.share[1]:.1%})" for e in learnt if e.flooded]:
+        return f"Adaptation flooded target images with {listing(flooded)}, where the source model was sure of others."
+    if len(agreements) > 1 and (agreement := mean(agreements.values())) < AGREEMENT:
+        return f"Adaptation overturned {1 - agreement:.0%} of what the source model was sure of."
+    return None

@@ -61,7 +61,8 @@ def finish(loop: Loop, surveys: dict[str, Survey]) -> dict[str, Any]:
 
 def _verdict(loop: Loop, models: list[Model]) -> Verdict:
     plan = loop.plan
-    evidence, examples = gather(models, loop.loader) if plan.check_images else ([], [])
+    with loop.uncompiled():
+        evidence, examples = gather(models, loop.loader) if plan.check_images else ([], [])
     if evidence and loop.before:
         return judge(evidence, examples)
     if plan.uses_teacher:

@@ -1,7 +1,7 @@
 """The training loop."""
 
 import time
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from shlex import quote
 from typing import Any, NoReturn
@@ -109,8 +109,13 @@ class Loop:
         network.load_state_dict(self.step.student.state_dict() | self.before)
         return self._described(network.eval())
 
+    def uncompiled(self) -> AbstractContextManager[object]:
+        """For whole images, as compiled blocks would compile again for each size."""
+        return torch.compiler.set_stance("force_eager") if self.plan.runtime.compile else nullcontext()
+
     def _keep_source_model(self) -> None:
         student = self.step.student
+        self._check_weights()
         self.processes.take_from_main(student.buffers())
         frozen = {name for name, parameter in student.named_parameters() if not parameter.requires_grad}
         self.before = {
@@ -131,8 +136,7 @@ class Loop:
         student = self.step.student.eval()
         self.processes.take_from_main(student.buffers())
         try:
-            # Compiled blocks would compile again for each size of image.
-            with torch.compiler.set_stance("force_eager") if self.plan.runtime.compile else nullcontext():
+            with self.uncompiled():
                 scores = evaluate(Segmenter(self.model), val, self.data.ranges["val"], self.processes)
         except UserError as error:
             self._stop(str(error))
@@ -176,10 +180,13 @@ class Loop:
                 + sound
             )
 
-    def _save(self) -> None:
-        # A bad gradient spoils the weights one step before any loss shows it.
+    def _check_weights(self) -> None:
+        """A bad gradient spoils the weights one step before any loss shows it."""
         weights = [tensor.isfinite().all() for tensor in self.step.student.state_dict().values()]
         self._check_finite(torch.stack([self.step.finite, *weights]).all())
+
+    def _save(self) -> None:
+        self._check_weights()
         progress = {
             "step": self.done,
             "inputs": self.inputs,

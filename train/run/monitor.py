@@ -71,8 +71,9 @@ class Monitor(ExitStack):
         self.next_report = min(self.next_report, time.monotonic() + SECONDS_BETWEEN_REPORTS / 4)
 
     def _vanished(self) -> list[str]:
-        """A run with an opening phase is judged at its end instead, against its own source model."""
-        return [] if self.plan.opening_steps else self.history.vanished_classes(self.plan.optimizer.warmup)
+        """A run with an opening phase and a check is judged at its end instead, against its own source model."""
+        judged = self.plan.opening_steps and self.plan.check_images
+        return [] if judged else self.history.vanished_classes(self.plan.optimizer.warmup)
 
     def report(self, verdict: Verdict | None = None, scores: dict[str, Any] | None = None) -> None:
         if self.plan.report:

@@ -36,17 +36,15 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
             confusion += confusion_matrix(labels, _predict(model, image)[0], len(names))
 
     target, examples = data.target, []
-    pixels = np.zeros((4, len(names)), np.int64)  # before, after, sure before, and of those the same after
+    pixels = np.zeros((5, len(names)), np.int64)  # before, after, sure before, and of those: the same, and taken
     looked_at = [(target, index) for index in _spread(len(target.split.samples), count)] if target else []
     for found, index in track(looked_at, "Checking on target images", len(looked_at)):
         image, uses = _view(loader.copy_of(found, index), side, None)
         results = [_predict(model, image) for model in models]
         (before, sure), after, used = results[0], results[-1][0], uses == USED
-        for total, values in zip(
-            pixels,
-            (before[used], after[used], before[used & sure], before[used & sure & (before == after)]),
-            strict=True,
-        ):
+        sure, same = used & sure, before == after
+        counted = before[used], after[used], before[sure], before[sure & same], after[sure & ~same]
+        for total, values in zip(pixels, counted, strict=True):
             total += np.bincount(values, minlength=len(names))
         size = fitted_size((image.shape[1], image.shape[0]), EXAMPLE_SIZE)
         masks = [resize_nearest(rows, size) for rows, _ in results]
@@ -64,8 +62,10 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
             sure=sure,
             agreement=same / sure if sure else None,
             labelled=usual,
+            pixels=int(row.sum()),
+            taken=taken,
         )
-        for name, usual, (a, b, sure, same) in zip(names, labelled, shares, strict=True)
+        for name, usual, row, (a, b, sure, same, taken) in zip(names, labelled, confusions[0], shares, strict=True)
     ]
     return evidence, examples
 
