@@ -19,8 +19,7 @@ SECONDS_BETWEEN_LINES = 30
 class Progress:
     def __init__(self, title: str, total: int, *, done: int = 0, quiet: bool = False):
         self.title, self.total, self.done, self.quiet = title, total, done, quiet
-        self.first = done
-        self.started = self.last_line = time.monotonic()
+        self.last_line, self.done_by_then = time.monotonic(), done
         self.bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
@@ -50,9 +49,10 @@ class Progress:
         self.bar.advance(self.task)
 
     def line(self, details: str = "") -> str:
-        """How far the work is and how long is left, for a log."""
-        self.last_line = time.monotonic()
-        left = (self.last_line - self.started) / max(self.done - self.first, 1) * (self.total - self.done)
+        """How far the work is and how long is left at the pace since the last line, as later steps may be slower."""
+        now = time.monotonic()
+        left = (now - self.last_line) / max(self.done - self.done_by_then, 1) * (self.total - self.done)
+        self.last_line, self.done_by_then = now, self.done
         parts = [f"{self.title} {self.done}/{self.total}", details, f"{timedelta(seconds=round(left))} left"]
         return "  ".join(filter(None, parts))
 

@@ -25,7 +25,7 @@ class Arm(NamedTuple):
 
 
 def ruined(settings: str) -> Arm:
-    return Arm(flags=" --set ".join([RUINED, *settings.split()]), shifts=("retina", "dusk"))
+    return Arm(flags=" --set ".join([RUINED, *settings.split()]), shifts=("retina",))
 
 
 ARMS = {

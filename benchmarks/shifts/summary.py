@@ -27,6 +27,8 @@ ROWS = {
 }
 CLEAR = 3
 """A change of this many points is one that the check should get right."""
+NARROWEST_AXIS = 12
+"""In points, so that noise does not fill a panel."""
 OUTCOMES = (
     "was ruined on purpose",
     f"cost {CLEAR} points or more by itself",
@@ -103,7 +105,9 @@ def plot(scores: dict[str, Scores], path: Path) -> None:
             for y, (title, values) in enumerate(scores.items()):
                 own = [value for key, value in values.items() if key[0] == shift]
                 axes.plot(own, [y] * len(own), "o", color="#1f5fa8" if "*" in title else "#8b949e")
-            axes.set(title=shift, xlabel="mIoU", xlim=(30, 100), ylim=(len(scores) - 0.5, -0.5))
+            low, high = axes.get_xlim()
+            margin = max(NARROWEST_AXIS - (high - low), 2) / 2
+            axes.set(title=shift, xlabel="mIoU", xlim=(low - margin, high + margin), ylim=(len(scores) - 0.5, -0.5))
             axes.set_yticks(range(len(scores)), [title.strip("*`") for title in scores])
             axes.grid(alpha=0.3)
         save_png(figure, path)

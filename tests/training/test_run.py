@@ -6,6 +6,7 @@ import pty
 import socket
 from html.parser import HTMLParser
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -32,6 +33,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from copt_uda import UserError
 from copt_uda.embeddings import Embeddings, save_embeddings
 from copt_uda.inference.model_file import load_model
+from copt_uda.progress import Progress
 from copt_uda.train import make_config, train
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.records.history import History
@@ -114,6 +116,15 @@ def test_a_non_finite_run_stops_and_keeps_its_last_good_checkpoint(spoil, monkey
     assert "last good one, from step 2" in refused(f"{TRAIN} --steps 9 --set checkpoint_every=2 --out run")
     saved = torch.load("run/last.pt", weights_only=True)
     assert saved["step"] == 2 and all(tensor.isfinite().all() for tensor in saved["student"].values())
+
+
+def test_the_time_left_follows_the_latest_steps(monkeypatch):
+    monkeypatch.setattr("copt_uda.progress.time", Mock(monotonic=Mock(side_effect=[0, 1, 11])))
+    progress, lines = Progress("Step", 5), []
+    for _ in range(2):
+        progress.advance()
+        lines.append(progress.line())
+    assert lines == ["Step 1/5  0:00:04 left", "Step 2/5  0:00:30 left"]
 
 
 def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
