@@ -21,3 +21,14 @@ def test_a_shifts_target_has_labels_only_when_asked(shift, form):
 
     targets = read_data_file(data_file(shift, form, Path("repositories"), Path())).target
     assert {bool(one.labels) for one in targets} == {form == "all"}
+
+
+def test_the_docs_tables_are_those_of_the_results_file(monkeypatch, capsys):
+    from summary import main
+
+    monkeypatch.setattr("sys.argv", ["summary.py", "--plot", "shifts.png"])
+    main()
+    tables = [block for block in capsys.readouterr().out.split("\n\n") if block.startswith("|")]
+    page = (STUDY.parents[1] / "docs/results.md").read_text(encoding="utf-8")
+    assert tables[0] in page and tables[1] in page and "\n".join(tables[2].splitlines()[:4]) in page
+    assert Path("shifts.png").exists()
