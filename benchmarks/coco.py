@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image
 
 from copt_uda.train.config.schema import DataConfig
-from copt_uda.train.data.annotations.coco import _content
-from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.dataset import load_data
+from copt_uda.train.data.labels.coco import _content
+from copt_uda.train.data.listing.catalogue import Catalogue
 
 
 def write(folder: Path, count: int) -> None:

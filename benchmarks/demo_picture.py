@@ -6,7 +6,7 @@ from pathlib import Path
 
 from copt_uda import Segmenter
 from copt_uda.inference.masks import colourise
-from copt_uda.train.data.data_sets import named_split
+from copt_uda.train.data.listing.data_sets import named_split
 from copt_uda.train.report.plots import new_figure, save_png
 
 SCENES = 2
@@ -22,7 +22,7 @@ def main(run: Path, out: Path) -> None:
     with new_figure(11, 1.35 * SCENES + 0.25) as figure:
         for scene, row in enumerate(figure.subplots(SCENES, len(titles))):
             images = [split.read_picture(split.samples[scene], None).pixels for split in (source, val)]
-            masks = [*(model.predict_rows(images[1]) for model in models), val.read_label(val.samples[scene])]
+            masks = [*(model.predict_indices(images[1]) for model in models), val.read_label(val.samples[scene])]
             pictures = [*images, *(colourise(rows, val.classes) for rows in masks)]
             for axes, picture, title in zip(row, pictures, titles, strict=True):
                 axes.imshow(picture, interpolation="nearest")

@@ -26,8 +26,8 @@ from copt_uda.models.layers import resize
 from copt_uda.progress import track
 from copt_uda.prompt_gen.paper import paper_answers
 from copt_uda.train.config.schema import DataConfig
-from copt_uda.train.data.catalogue import Catalogue
-from copt_uda.train.data.split import Sample, Split
+from copt_uda.train.data.listing.catalogue import Catalogue
+from copt_uda.train.data.listing.split import Sample, Split
 from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_iou
 
 DOMAINS = {"dusk": ("day-time", "night-time"), "kitti": ("day-time", "night-time"), "aerial": ("day-time", "real")}

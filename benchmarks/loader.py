@@ -22,12 +22,12 @@ from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.models.encoder import IMAGENET_MEAN, IMAGENET_STD
 from copt_uda.train import make_config
 from copt_uda.train.config.plan import architecture_of
-from copt_uda.train.data import copies
-from copt_uda.train.data.catalogue import Catalogue
-from copt_uda.train.data.data_sets import CITYSCAPES_IDS
 from copt_uda.train.data.dataset import load_data
-from copt_uda.train.data.loader import Loader
-from copt_uda.train.data.split import Sample
+from copt_uda.train.data.listing.catalogue import Catalogue
+from copt_uda.train.data.listing.data_sets import CITYSCAPES_IDS
+from copt_uda.train.data.listing.split import Sample
+from copt_uda.train.data.sampling import decoded
+from copt_uda.train.data.sampling.loader import Loader
 from copt_uda.train.planning.rules import Facts, resolve
 
 
@@ -72,7 +72,7 @@ class PlainLoader:
     def pipeline(self, sample: Sample, limit: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         image, crop = cv2.imread(sample.image, cv2.IMREAD_COLOR_RGB), self.product.plan.data.crop
         size = fitted_size(image.shape[1::-1], limit)
-        labels = sample.coding.read(sample.label).rows if sample.label else np.ones(image.shape[:2], np.uint8)
+        labels = sample.encoding.read(sample.label).rows if sample.label else np.ones(image.shape[:2], np.uint8)
         image, labels = cv2.resize(image, size), cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST)
         for _ in range(11):
             x, y = (self.rng.integers(side - crop + 1) for side in size)
@@ -113,7 +113,7 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=60)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    copies.MOST_BYTES = 0  # as for all but a few of a data set's thousands of images
+    decoded.MOST_BYTES = 0  # as for all but a few of a data set's thousands of images
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:

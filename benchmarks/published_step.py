@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from copt_uda.classes import IGNORE
 from copt_uda.models.layers import resize
 from copt_uda.models.windows import window_starts
-from copt_uda.train.data.batch import NO_JITTER, USED, Batch, ColourDraws
+from copt_uda.train.data.sampling.batch import NO_JITTER, USED, Batch, ColourDraws
 from copt_uda.train.method import augment
 from copt_uda.train.method.optimizer import rate_factor
 from copt_uda.train.method.step import AdaptationStep

@@ -21,7 +21,7 @@ from workload import count_tflop, make_batch, make_step
 
 from copt_uda.devices import pick_device
 from copt_uda.models import mit
-from copt_uda.train.data.batch import map_tensors
+from copt_uda.train.data.sampling.batch import map_tensors
 from copt_uda.train.planning.layers import make_config, parse_assignments
 from copt_uda.train.planning.rules import Facts, resolve
 

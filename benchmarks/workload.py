@@ -10,8 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from copt_uda.classes import CITYSCAPES, IGNORE
 from copt_uda.train import make_config
 from copt_uda.train.config.plan import Plan
-from copt_uda.train.data.batch import USED, Batch, Images, draw, map_tensors
-from copt_uda.train.data.data_sets import data_set
+from copt_uda.train.data.listing.data_sets import data_set
+from copt_uda.train.data.sampling.batch import USED, Batch, Images, draw, map_tensors
 from copt_uda.train.method.assemble import build_step
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.planning.rules import Facts, resolve

@@ -42,7 +42,7 @@ class ClassSet:
     def __len__(self) -> int:
         return len(self.names)
 
-    def rows(self, names: Sequence[str]) -> list[int | None]:
+    def indices(self, names: Sequence[str]) -> list[int | None]:
         """The position of each name, None for one that is not in the set."""
         positions = {class_key(name): row for row, name in enumerate(self.names)}
         return [positions.get(class_key(name)) for name in names]

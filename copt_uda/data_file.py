@@ -158,7 +158,7 @@ class DataFile(Schema):
             )
 
     def _check_names(self, names: list[str], key: str) -> None:
-        if unknown := [name for name, row in zip(names, self.class_set().rows(names), strict=True) if row is None]:
+        if unknown := [name for name, row in zip(names, self.class_set().indices(names), strict=True) if row is None]:
             raise ValueError(f"{key} names {listing(unknown)}, which the top-level classes does not")
 
     def ignored(self, folders: Folders) -> list[Label] | None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from commands import call
 
 from copt_uda.train.config.schema import DataConfig
-from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.dataset import load_data
+from copt_uda.train.data.listing.catalogue import Catalogue
 
 ONE_SET = "source: {images: img, labels: lab}"
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from copt_uda.io.files import write_text
 from copt_uda.train import make_config
-from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.dataset import load_data
-from copt_uda.train.data.split import Split
+from copt_uda.train.data.listing.catalogue import Catalogue
+from copt_uda.train.data.listing.split import Split
 
 REMOVED = ("tree", "traffic sign", "car")
 

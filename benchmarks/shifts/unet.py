@@ -21,7 +21,7 @@ from copt_uda.inference.preprocessing import resize_image
 from copt_uda.precision import has_bfloat16
 from copt_uda.train import make_config
 from copt_uda.train.config.plan import architecture_of
-from copt_uda.train.data.loader import Loader
+from copt_uda.train.data.sampling.loader import Loader
 from copt_uda.train.planning.inputs import read_inputs
 from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_iou
 
@@ -63,7 +63,7 @@ def main(data_file: Path, out: Path, minutes: float) -> None:
     network.eval().requires_grad_(False)
     confusion = np.zeros((count, count + 1), np.int64)
     for index, sample in enumerate(data.val.split.samples):
-        copy, labels = loader.copy_of(data.val, index), data.val.split.read_label(sample)
+        copy, labels = loader.decoded(data.val, index), data.val.split.read_label(sample)
         (width, height), image = copy.size, torch.tensor(resize_image(copy.image, copy.size)).permute(2, 0, 1)[None]
         logits = logits_of(F.pad(image.float(), (0, -width % 32, 0, -height % 32), "reflect"))[:, :, :height, :width]
         rows = F.interpolate(logits, labels.shape, mode="bilinear")[0].max(0).indices

@@ -86,23 +86,23 @@ class Segmenter:
         return self.read_picture(image).pixels
 
     def read_picture(self, image: ImageLike) -> Picture:
-        bands, deep_range = self.model.preprocessing.bands, self.model.preprocessing.ranges
+        bands, value_range = self.model.preprocessing.bands, self.model.preprocessing.ranges
         if isinstance(image, TiffImageFile) and image.filename and not image.tell() and (bands or image.tile):
             image = os.fsdecode(image.filename)  # Pillow knows neither bands nor no-data
         if isinstance(image, str | Path):
-            return read_picture(Path(image), deep_range, bands)
+            return read_picture(Path(image), value_range, bands)
         if isinstance(image, Image.Image):
             check_size(image.size, "The image")
-            return Picture(from_pil(image, deep_range))
+            return Picture(from_pil(image, value_range))
         array = np.asarray(image)
         if bands and array.ndim == 3 and array.shape[2] >= max(*bands, 4):
             array = array[:, :, [band - 1 for band in bands]]
         if array.ndim not in (2, 3) or array.shape[2:] > (4,) or not array.size:
             raise UserError(f"An image array is H×W, H×W×3 (RGB) or H×W×4, not {array.shape}.")
         check_size((array.shape[1], array.shape[0]), "The array")
-        return array_picture(array, deep_range)
+        return array_picture(array, value_range)
 
-    def predict_rows(self, image: Pixels, size: tuple[int, int] | None = None) -> Pixels:
+    def predict_indices(self, image: Pixels, size: tuple[int, int] | None = None) -> Pixels:
         """Each pixel's class as its position in the class set, at `size` (width, height) or the image's."""
         return self.label(image, size).rows
 

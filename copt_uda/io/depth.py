@@ -37,16 +37,16 @@ def _ends(values: NDArray[np.float64]) -> Range:
     return float(np.partition(values.min(1), stray)[stray]), float(np.partition(values.max(1), -1 - stray)[-1 - stray])
 
 
-def to_rgb(samples: NDArray[Any], deep_range: Ranges = None, valid: NDArray[np.bool_] | None = None) -> Pixels:
+def to_rgb(samples: NDArray[Any], value_range: Ranges = None, valid: NDArray[np.bool_] | None = None) -> Pixels:
     """H×W or H×W×C samples as H×W×3 bytes. Deep ones are scaled from `deep_range`; those not `valid` are black."""
     samples = np.atleast_3d(samples)
     samples = samples[:, :, : 3 if samples.shape[2] >= 3 else 1]
     if samples.dtype == bool:
         samples = samples * np.uint8(255)
     if samples.dtype != np.uint8:
-        if isinstance(deep_range, list):
-            deep_range = _fitting(span(real_values(samples, valid)), deep_range)
-        black, white = deep_range or _full_range(span(real_values(samples, valid)), samples.dtype)
+        if isinstance(value_range, list):
+            value_range = _fitting(span(real_values(samples, valid)), value_range)
+        black, white = value_range or _full_range(span(real_values(samples, valid)), samples.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = np.subtract(samples, black, dtype=np.result_type(samples, np.float32))
             scaled *= 255 / (white - black)

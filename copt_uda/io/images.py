@@ -35,30 +35,30 @@ class Picture(NamedTuple):
     geo: Geo | None = None
 
 
-def read_picture(path: Path, deep_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
+def read_picture(path: Path, value_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
     """`bands` are those of a TIFF, counted from 1."""
     raster = read_raster(path, bands)
-    return Picture(to_rgb(raster.colours(), deep_range, raster.valid), raster.valid, raster.geo)
+    return Picture(to_rgb(raster.colours(), value_range, raster.valid), raster.valid, raster.geo)
 
 
-def read_image(path: Path, deep_range: Ranges = None) -> Pixels:
-    return read_picture(path, deep_range).pixels
+def read_image(path: Path, value_range: Ranges = None) -> Pixels:
+    return read_picture(path, value_range).pixels
 
 
-def array_picture(samples: NDArray[Any], deep_range: Ranges = None) -> Picture:
+def array_picture(samples: NDArray[Any], value_range: Ranges = None) -> Picture:
     """Of H×W or H×W×C samples. Those that are not finite are no-data."""
     finite = np.isfinite(np.atleast_3d(samples)[:, :, :3]).all(2) if samples.dtype.kind == "f" else None
     valid = None if finite is None or finite.all() else np.asarray(finite)
-    return Picture(to_rgb(samples, deep_range, valid), valid)
+    return Picture(to_rgb(samples, value_range, valid), valid)
 
 
-def from_pil(image: Image.Image, deep_range: Ranges = None) -> Pixels:
+def from_pil(image: Image.Image, value_range: Ranges = None) -> Pixels:
     file = getattr(image, "filename", "")
     # Pillow cuts the colours of such a file to 8 bits, and knows no no-data value.
     if file and image.format in ("PNG", "TIFF") and not image.tell() and read_header(Path(file)).deep:
-        return read_image(Path(file), deep_range)
+        return read_image(Path(file), value_range)
     raster = _decode(image).turned(1 if image.format == "TIFF" else _exif_turn(image))  # Pillow turns a TIFF itself
-    return to_rgb(raster.colours(), deep_range)
+    return to_rgb(raster.colours(), value_range)
 
 
 def read_header(path: Path, bands: Sequence[int] | None = None) -> Header:

@@ -65,10 +65,10 @@ class Inputs:
 
     def read_picture(self, image: Path, usual: Preprocessing | None = None) -> Picture:
         """A `range` or `bands` that the data file does not give is a trained model's `usual` one."""
-        deep_range, bands = self._stated_for(image)
+        value_range, bands = self._stated_for(image)
         if usual:
-            return read_picture(image, deep_range or usual.ranges, bands or usual.bands)
-        return read_picture(image, deep_range, bands)
+            return read_picture(image, value_range or usual.ranges, bands or usual.bands)
+        return read_picture(image, value_range, bands)
 
     def _stated_for(self, image: Path) -> tuple[Ranges, Sequence[int] | None]:
         """The `range` and `bands` of the set that holds the image, or else of the first target set."""

@@ -55,20 +55,20 @@ class LearntClasses:
     """A trained model that chooses only among the classes that its training labels held."""
 
     def __init__(self, model: Model, unseen: Sequence[str], classes: ClassSet):
-        rows = model.classes.rows([*model.unseen, *unseen])
-        if strangers := [name for name in unseen if model.classes.rows([name]) == classes.rows([name]) == [None]]:
+        rows = model.classes.indices([*model.unseen, *unseen])
+        if strangers := [name for name in unseen if model.classes.indices([name]) == classes.indices([name]) == [None]]:
             raise UserError(f"--unseen names {listing(strangers)}; the classes are {listing(classes.names, 30)}.")
         kept = [row for row in range(len(model.classes)) if row not in rows]
         if not kept:
             raise UserError("--unseen leaves the model no class. Leave out --model to label by the text alone.")
         names = [model.classes.names[row] for row in kept]
-        if lost := [name for name, row in zip(names, classes.rows(names), strict=True) if row is None]:
+        if lost := [name for name, row in zip(names, classes.indices(names), strict=True) if row is None]:
             raise UserError(
                 f"The model has learnt {listing(lost, 30)}, which the masks have no value for. List all of its "
                 "classes and the new ones in a data file, and give that to `copt-embed --classes` and to --data."
             )
         self.segmenter = Segmenter(_SomeClasses(**vars(model), kept=kept))
-        self.rows = np.array(classes.rows(names), np.uint8)
+        self.rows = np.array(classes.indices(names), np.uint8)
         self.lacking = [name for row, name in enumerate(classes.names) if row not in self.rows]
 
     def label(self, pixels: Pixels, confidence: bool, text: Labels | None) -> Labels:

@@ -19,10 +19,10 @@ from samples import SMALL_MODEL, artifact, files_below, metrics, random_model, s
 from copt_uda import Segmenter
 from copt_uda.classes import CITYSCAPES
 from copt_uda.train import make_config
-from copt_uda.train.data.catalogue import Catalogue
-from copt_uda.train.data.data_sets import named_split
-from copt_uda.train.data.labels import Coding
-from copt_uda.train.data.survey import survey
+from copt_uda.train.data.labels.masks import LabelEncoding
+from copt_uda.train.data.listing.catalogue import Catalogue
+from copt_uda.train.data.listing.data_sets import named_split
+from copt_uda.train.data.sampling.survey import survey
 
 GEOMETRY = sets({"data.crop": 64, "data.size": "128x64"})
 SMALL = sets({**SMALL_MODEL, "data.source_size": "160x80", "data.margins": [2, 8, 2, 2], "report": "false"})
@@ -140,8 +140,8 @@ def test_the_check_counts_pixels_in_the_original_files():
 
 def test_statistics_are_cached_until_a_file_changes(monkeypatch):
     build("gta2cs")
-    reads, read = [], Coding.read
-    monkeypatch.setattr(Coding, "read", lambda self, path: reads.append(Path(path).name) or read(self, path))
+    reads, read = [], LabelEncoding.read
+    monkeypatch.setattr(LabelEncoding, "read", lambda self, path: reads.append(Path(path).name) or read(self, path))
 
     def counts():
         reads.clear()

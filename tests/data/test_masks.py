@@ -12,8 +12,8 @@ from samples import save, scene
 
 from copt_uda import UserError
 from copt_uda.train.config.schema import DataConfig
-from copt_uda.train.data.catalogue import Catalogue
 from copt_uda.train.data.dataset import survey_role
+from copt_uda.train.data.listing.catalogue import Catalogue
 
 IMAGE, ROWS = scene(0, classes=2)
 WHITE = ROWS * np.uint8(255)

@@ -16,8 +16,8 @@ from copt_uda import Segmenter, UserError
 from copt_uda.data_file import read_data_file
 from copt_uda.io.images import read_image
 from copt_uda.train import make_config
-from copt_uda.train.data.catalogue import Catalogue
-from copt_uda.train.data.survey import survey
+from copt_uda.train.data.listing.catalogue import Catalogue
+from copt_uda.train.data.sampling.survey import survey
 
 IMAGE, ROWS = scene(0)
 

@@ -14,13 +14,12 @@ from samples import DATA_FILE, SMALL_MODEL, TRAIN, own_data, save, scene
 from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.train import make_config
 from copt_uda.train.config.plan import architecture_of
-from copt_uda.train.data import copies
-from copt_uda.train.data.batch import MARGIN, PADDING, USED, tensors_of
-from copt_uda.train.data.catalogue import Catalogue
-from copt_uda.train.data.crops import Box, resized_crop
 from copt_uda.train.data.dataset import load_data
-from copt_uda.train.data.loader import Loader
-from copt_uda.train.data.split import Split
+from copt_uda.train.data.listing.catalogue import Catalogue
+from copt_uda.train.data.listing.split import Split
+from copt_uda.train.data.sampling.batch import MARGIN, PADDING, USED, tensors_of
+from copt_uda.train.data.sampling.crops import Box, resized_crop
+from copt_uda.train.data.sampling.loader import Loader
 from copt_uda.train.planning.rules import Facts, resolve
 
 
@@ -56,12 +55,12 @@ def test_an_image_is_decoded_once_and_the_bound_on_copies_changes_nothing(monkey
     reads, read = [], Split.read_picture
     monkeypatch.setattr(Split, "read_picture", lambda *a: reads.append(a[1].image) or read(*a))
     results = []
-    for most, decoded in ((10**9, 6), (0, 40)):
+    for most, decodings in ((10**9, 6), (0, 40)):
         reads.clear()
-        monkeypatch.setattr(copies, "MOST_BYTES", most)
+        monkeypatch.setattr(decoded, "MOST_BYTES", most)
         batches = loader(data__size=[48, 36])
         results.append([tensor for step in range(10) for tensor in tensors_of(batches.batch(step))])
-        assert len(reads) == decoded
+        assert len(reads) == decodings
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
 

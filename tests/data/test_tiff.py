@@ -162,7 +162,7 @@ def test_validation_images_get_their_own_range_only_if_the_targets_spoils_them(f
     text = f"classes: [a, b, c]\n{ONE_SET}\ntarget: {{images: new}}\nval: {{images: val, labels: lab}}"
     found, data = check(text), load()
     assert {role: tuple(found[role]["range"]) for role in data.ranges} == data.ranges
-    assert data.ranges["val"] == (data.val.deep_range() if own else data.target.deep_range())
+    assert data.ranges["val"] == (data.val.value_range() if own else data.target.value_range())
     assert any("scored with their own" in notice for notice in data.notices) == own
     assert load(target_range=(0, 9)).ranges == {"source": data.ranges["source"], "target": (0, 9), "val": (0, 9)}
 

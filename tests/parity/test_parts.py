@@ -9,8 +9,8 @@ from copt_uda import CoPTLoss
 from copt_uda.models.architecture import Architecture
 from copt_uda.models.published import network_state
 from copt_uda.train.config.schema import OptimizerConfig, TeacherConfig
-from copt_uda.train.data.batch import ColourDraws
-from copt_uda.train.data.rare_classes import class_probabilities
+from copt_uda.train.data.sampling.batch import ColourDraws
+from copt_uda.train.data.sampling.rare_classes import class_probabilities
 from copt_uda.train.method.augment import blur, jitter
 from copt_uda.train.method.optimizer import build_optimizer, rate_factor
 from copt_uda.train.method.teacher import teacher_share

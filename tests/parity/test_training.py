@@ -7,7 +7,7 @@ from formulas import PRECISIONS, checkpoint, golden, image, normal
 
 from copt_uda.models.published import import_student, network_state
 from copt_uda.train import make_config
-from copt_uda.train.data.batch import Batch, Draws, Images, draw_colour, map_tensors
+from copt_uda.train.data.sampling.batch import Batch, Draws, Images, draw_colour, map_tensors
 from copt_uda.train.method.losses import cells_filled
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.planning.rules import Facts, resolve

@@ -84,7 +84,7 @@ def test_loader_threads_compute_alone_and_leave_the_others_as_they_were():
     program = """
 import torch
 from concurrent.futures import ThreadPoolExecutor
-from copt_uda.train.data.prefetch import prefetch
+from copt_uda.train.data.sampling.prefetch import prefetch
 def threads(_):
     torch.ones(10**6).sum()
     return torch.get_num_threads()

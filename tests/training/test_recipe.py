@@ -8,7 +8,7 @@ import torch
 from commands import ok
 from samples import DATA_FILE, TRAIN, log_rows, own_data, save
 
-from copt_uda.train.data.batch import USED
+from copt_uda.train.data.sampling.batch import USED
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.method.teacher import Teacher
 

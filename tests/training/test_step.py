@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from workload import count_tflop, make_batch, make_step
 
 from copt_uda import CoPTLoss
-from copt_uda.train.data.batch import draw
+from copt_uda.train.data.sampling.batch import draw
 from copt_uda.train.method.processes import Processes
 from copt_uda.train.records.history import Meter
 

@@ -32,9 +32,9 @@ def check(
     ] = Path("data-check.png"),
 ) -> None:
     """Read every image and label, count the classes, and list every problem."""
-    from ..data.catalogue import Catalogue
     from ..data.check import as_text, findings, survey_all
     from ..data.dataset import ranges_of
+    from ..data.listing.catalogue import Catalogue
     from ..planning.layers import make_config, parse_assignments
     from ..report.sheet import draw_sheet
 

@@ -6,9 +6,9 @@ from typing import Any
 from copt_uda.errors import UserError
 from copt_uda.io.images import Range
 
-from .catalogue import Catalogue
 from .dataset import notices, survey_roles
-from .survey import Survey
+from .listing.catalogue import Catalogue
+from .sampling.survey import Survey
 
 ROLES = ("source", "target", "val")
 
@@ -31,9 +31,9 @@ def findings(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) 
         if role == "labelled":
             entry["labelled"] = len({sample.image for sample in split.samples})
         else:
-            folders = [reading.folder for reading in split.sets if reading.folder] or [str(split.folder)]
+            folders = [image_set.folder for image_set in split.sets if image_set.folder] or [str(split.folder)]
             entry |= {"images": len(split.samples), "folder": ", ".join(dict.fromkeys(folders))}
-            if used := ranges[role] if found.deep_range() else next((r.range for r in split.sets if r.range), None):
+            if used := ranges[role] if found.value_range() else next((r.range for r in split.sets if r.range), None):
                 entry["range"] = used
         if split.labelled:
             entry["pixels"] = dict(zip(split.classes.names, found.counts.sum(0).tolist(), strict=True))

@@ -9,10 +9,10 @@ from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError, listing
 from copt_uda.io.images import Range
 
-from .agreement import disagreements, shared_images
-from .catalogue import Catalogue, Role
-from .ranges import choose_ranges, range_notices, separate_sets
-from .survey import Survey, survey
+from .listing.catalogue import Catalogue, Role
+from .sampling.agreement import disagreements, shared_images
+from .sampling.ranges import choose_ranges, range_notices, separate_sets
+from .sampling.survey import Survey, survey
 
 ROLES: tuple[Role, ...] = ("source", "target", "labelled", "val")
 PROBLEMS_SHOWN = 10
@@ -45,7 +45,7 @@ class Data:
     def bands(self) -> Sequence[int] | None:
         """What a model stores for prediction."""
         samples = (self.target or self.val or self.source).split.samples
-        return next((sample.reading.bands for sample in samples if sample.reading.bands), None)
+        return next((sample.image_set.bands for sample in samples if sample.image_set.bands), None)
 
     @property
     def notices(self) -> list[str]:
@@ -54,7 +54,7 @@ class Data:
     @property
     def other_ranges(self) -> tuple[Range, ...]:
         """Those, beside the target's, that images like the ones to be predicted were read with."""
-        sets = [reading.range for found in (self.target, self.val) if found for reading in found.split.sets]
+        sets = [image_set.range for found in (self.target, self.val) if found for image_set in found.split.sets]
         return tuple(dict.fromkeys(r for r in (*sets, self.ranges["val"]) if r and r != self.ranges["target"]))
 
 
@@ -65,7 +65,7 @@ def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False
     found = survey(split, decode_images=decode_images)
     if not catalogue.range:
         separate_sets(found)
-    if role == "target" and len({tuple(reading.bands) for reading in split.sets if reading.bands}) > 1:
+    if role == "target" and len({tuple(image_set.bands) for image_set in split.sets if image_set.bands}) > 1:
         found.problems.append(
             "The target's sets have different `bands`, and a model predicts with one choice of them. "
             "Train a model for each, or save the images with one order of bands."
@@ -86,9 +86,9 @@ def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False
 def survey_roles(catalogue: Catalogue, *, decode_images: bool = False) -> dict[str, Survey]:
     found = {role: survey_role(catalogue, role, decode_images=decode_images) for role in ROLES}
     if (target := found["target"]) and (labelled := found["labelled"]):  # an image has one range, labelled or not
-        readings = {sample.image: sample.reading for sample in target.split.samples}
+        image_sets = {sample.image: sample.image_set for sample in target.split.samples}
         for sample in labelled.split.samples:
-            sample.reading.range = readings.get(sample.image, sample.reading).range
+            sample.image_set.range = image_sets.get(sample.image, sample.image_set).range
     return {role: each for role, each in found.items() if each}
 
 

@@ -42,7 +42,7 @@ def build_step(
     reference = distance_classes = copt = None
     if plan.uses_feature_distance:
         reference = _reference(student.encoder, plan)
-        distance_classes = torch.tensor(classes.rows(plan.feature_distance.classes), device=device)
+        distance_classes = torch.tensor(classes.indices(plan.feature_distance.classes), device=device)
     if init is not None:
         _start_from(student, classes, init)
     if text is not None:
@@ -115,7 +115,7 @@ def _start_from(student: Network, classes: ClassSet, init: Model) -> None:
     """Take `init`'s weights. Classifier rows go by class name, and new classes keep their random ones."""
     state, fresh = init.network.state_dict(), student.state_dict()
     for key in [key for key in fresh if not key.startswith("encoder.") and ".classifier." in key]:
-        rows = enumerate(init.classes.rows(classes.names))
+        rows = enumerate(init.classes.indices(classes.names))
         random, learnt = fresh[key].chunk(len(classes)), state[key].chunk(len(init.classes))
         state[key] = torch.cat([random[new] if old is None else learnt[old] for new, old in rows])
     student.load_state_dict(state)

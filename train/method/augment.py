@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.batch import NO_JITTER, CameraDraws, ColourDraws
+from ..data.sampling.batch import NO_JITTER, CameraDraws, ColourDraws
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 MAX_TAPS = 15

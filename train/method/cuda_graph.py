@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from ..data.batch import Batch, map_tensors, tensors_of
+from ..data.sampling.batch import Batch, map_tensors, tensors_of
 from .step import Outcome
 
 EAGER_STEPS = 3

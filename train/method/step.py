@@ -16,7 +16,7 @@ from copt_uda.models.network import Network, Output
 from copt_uda.precision import true_float32
 
 from ..config.plan import Plan
-from ..data.batch import Batch, CameraDraws, Colours, Draws, Images
+from ..data.sampling.batch import Batch, CameraDraws, Colours, Draws, Images
 from . import augment
 from .losses import cells_filled, feature_distance, segmentation_loss
 from .optimizer import build_optimizer, phased_factor, set_rates

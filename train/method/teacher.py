@@ -10,7 +10,7 @@ from copt_uda.models.network import Network
 from copt_uda.precision import widen
 
 from ..config.plan import TeacherPlan
-from ..data.batch import PADDING, USED
+from ..data.sampling.batch import PADDING, USED
 from .weights import frozen_copy
 
 

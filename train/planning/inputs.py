@@ -18,9 +18,9 @@ from copt_uda.text.domains import canonical_domain
 from ..config.plan import Plan, limit_of
 from ..config.schema import Config
 from ..config.stored import ARCHITECTURE, canonical
-from ..data.catalogue import Catalogue
 from ..data.dataset import Data, load_data
-from ..data.survey import Survey
+from ..data.listing.catalogue import Catalogue
+from ..data.sampling.survey import Survey
 from .rules import Facts, resolve
 
 
@@ -35,7 +35,7 @@ def read_inputs(
     facts = Facts.of(data)
     plan = resolve(request, facts, device, init)
     names = plan.feature_distance.classes
-    if unknown := [name for name, row in zip(names, data.classes.rows(names), strict=True) if row is None]:
+    if unknown := [name for name, row in zip(names, data.classes.indices(names), strict=True) if row is None]:
         raise UserError(f"feature_distance.classes names {listing(unknown)}, which the data's classes do not.")
 
     if data.labelled and not plan.data.labelled_share:

@@ -12,7 +12,7 @@ from copt_uda.schema import plain_key
 
 from ..config.schema import Config, Settings, flatten
 from ..config.stored import read_settings
-from ..data.data_sets import DataSet, data_set
+from ..data.listing.data_sets import DataSet, data_set
 
 PAPER_CROP = 1024
 _PRESETS = files("copt_uda.train.planning.presets")

@@ -9,7 +9,7 @@ from copt_uda.errors import listing
 
 from ..config.stored import RunSettings
 from ..data.dataset import Data
-from ..data.survey import Survey
+from ..data.sampling.survey import Survey
 
 
 def describe(found: Survey) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def describe(found: Survey) -> dict[str, Any]:
 
 def _readings(found: Survey) -> list[dict[str, list[float]]]:
     """Each set's own bands and range, where it has any."""
-    sets = [{"bands": reading.bands, "range": reading.range} for reading in found.split.sets]
+    sets = [{"bands": image_set.bands, "range": image_set.range} for image_set in found.split.sets]
     return [{key: list(value) for key, value in own.items() if value} for own in sets if any(own.values())]
 
 
@@ -33,7 +33,7 @@ def surveys_in_use(settings: RunSettings, data: Data) -> dict[str, Survey]:
 
 def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
     """All that shapes a run."""
-    codings = data.source.split.codings if settings.plan.data.file else []
+    encodings = data.source.split.encodings if settings.plan.data.file else []
     trained = {role: found for role, found in surveys_in_use(settings, data).items() if role != "val"}
     return {
         "config": settings.dump(),
@@ -45,7 +45,7 @@ def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, proc
             "range": data.range,
             "feature_distance": data.distance_classes,
         },
-        "label_values": [sorted(coding.rows.items()) for coding in codings],
+        "label_values": [sorted(encoding.indices.items()) for encoding in encodings],
         "files": {role: found.split.file_sizes for role, found in trained.items()},
         "images": {role: found.image_digests for role, found in trained.items()},
         "labels": {role: found.label_digests for role, found in trained.items() if found.split.labelled},

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..config.plan import Plan
-from ..data.batch import PADDING, Batch
+from ..data.sampling.batch import PADDING, Batch
 from ..method.processes import Processes
 from ..method.step import Outcome
 

@@ -17,7 +17,7 @@ from copt_uda.io.images import Pixels
 from copt_uda.io.yaml_file import as_yaml
 from copt_uda.models.network import Network
 
-from ..data.batch import Batch
+from ..data.sampling.batch import Batch
 from ..method.step import AdaptationStep, Outcome
 from ..records.folder import RunFolder
 from ..records.history import SHARE, History

@@ -9,7 +9,7 @@ from copt_uda.errors import UserError
 from copt_uda.inference.masks import colourise
 from copt_uda.io.images import Pixels, Range
 
-from ..data.survey import Survey
+from ..data.sampling.survey import Survey
 from .plots import MOST_NAMES, hex_colours, new_figure, save_png, short
 
 SHEET_COLUMNS = 5

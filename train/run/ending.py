@@ -8,7 +8,7 @@ from copt_uda.cli import say
 from copt_uda.inference.model_file import Model, save_model
 from copt_uda.inference.segmenter import Segmenter
 
-from ..data.survey import Survey
+from ..data.sampling.survey import Survey
 from ..records.fingerprints import describe
 from ..records.verdict import Verdict, judge, not_learnt
 from ..scoring.check import gather

@@ -17,8 +17,8 @@ from copt_uda.models.network import Network
 
 from ..config.plan import architecture_of
 from ..data.dataset import Data
-from ..data.loader import Loader, seed_dropout
-from ..data.survey import Survey
+from ..data.sampling.loader import Loader, seed_dropout
+from ..data.sampling.survey import Survey
 from ..method.processes import Processes
 from ..method.step import AdaptationStep
 from ..records.checkpoint import restore, save_checkpoint

@@ -9,7 +9,7 @@ from copt_uda.cli import say
 from copt_uda.errors import listing
 from copt_uda.progress import Progress
 
-from ..data.batch import Batch
+from ..data.sampling.batch import Batch
 from ..method.step import AdaptationStep, Outcome
 from ..records.folder import RunFolder
 from ..records.history import History

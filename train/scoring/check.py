@@ -10,10 +10,10 @@ from copt_uda.inference.preprocessing import fitted_size, resize_image
 from copt_uda.io.images import Pixels
 from copt_uda.progress import track
 
-from ..data.batch import USED
-from ..data.copies import Copy, resize_nearest
-from ..data.loader import Loader
-from ..data.survey import Survey
+from ..data.sampling.batch import USED
+from ..data.sampling.decoded import DecodedImage, resize_nearest
+from ..data.sampling.loader import Loader
+from ..data.sampling.survey import Survey
 from ..records.verdict import Evidence, Example
 from .scores import class_scores, confusion_matrix
 
@@ -31,7 +31,7 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
     chosen = [(found, *choice) for found in loader.labelled for choice in _covering(found, count // 2)]
     confusions = np.zeros((len(models), len(names), len(names) + 1), np.int64)
     for found, index, row in track(chosen, "Checking on labelled images", len(chosen)):
-        image, labels = _view(loader.copy_of(found, index), side, row)
+        image, labels = _view(loader.decoded(found, index), side, row)
         for confusion, model in zip(confusions, models, strict=True):
             confusion += confusion_matrix(labels, _predict(model, image)[0], len(names))
 
@@ -39,7 +39,7 @@ def gather(models: Sequence[Model], loader: Loader) -> tuple[list[Evidence], lis
     pixels = np.zeros((5, len(names)), np.int64)  # before, after, sure before, and of those: the same, and taken
     looked_at = [(target, index) for index in _spread(len(target.split.samples), count)] if target else []
     for found, index in track(looked_at, "Checking on target images", len(looked_at)):
-        image, uses = _view(loader.copy_of(found, index), side, None)
+        image, uses = _view(loader.decoded(found, index), side, None)
         results = [_predict(model, image) for model in models]
         (before, sure), after, used = results[0], results[-1][0], uses == USED
         sure, same = used & sure, before == after
@@ -85,7 +85,7 @@ def _covering(found: Survey, count: int) -> list[tuple[int, int | None]]:
     return list(chosen.items())
 
 
-def _view(copy: Copy, side: int, wanted: int | None) -> tuple[Pixels, Pixels]:
+def _view(copy: DecodedImage, side: int, wanted: int | None) -> tuple[Pixels, Pixels]:
     """An image and its values at the working size. Of a large one, the middle or the part round the `wanted` class."""
     image, values = resize_image(copy.image, copy.size), resize_nearest(copy.values, copy.size)
     found = np.flatnonzero(values == wanted) if wanted is not None else np.zeros(0, int)

@@ -41,10 +41,10 @@ def compare(paths: Sequence[Path]) -> dict[str, Any]:
             apart.append({"run": str(folder.path), "reason": first_line(error)})
     data = [run.scored_on for run in runs]
     common = max(data, key=data.count, default=None)
-    codings = [run.val["labels"] for run in runs if run.scored_on == common and "labels" in run.val]
-    coding = max(codings, key=codings.count, default=None)
+    encodings = [run.val["labels"] for run in runs if run.scored_on == common and "labels" in run.val]
+    encoding = max(encodings, key=encodings.count, default=None)
     for run in list(runs):
-        if run.scored_on != common or run.val.get("labels", coding) != coding:
+        if run.scored_on != common or run.val.get("labels", encoding) != encoding:
             reason = f"scored on other data, classes or label values ({run.val['name']}, {run.val['images']} images)"
             apart.append({"run": str(run.path), "reason": reason})
             runs.remove(run)

@@ -15,10 +15,10 @@ from copt_uda.models.state import below, load_exactly, read_file, tensors_in
 
 from ..config.plan import detail_size, limit_of
 from ..config.schema import Config, Settings, flatten
-from ..data.catalogue import Catalogue
 from ..data.dataset import refuse_problems, remarks, survey_role
-from ..data.ranges import own_range_notice, val_range
-from ..data.survey import Survey
+from ..data.listing.catalogue import Catalogue
+from ..data.sampling.ranges import own_range_notice, val_range
+from ..data.sampling.survey import Survey
 from ..method.processes import Processes
 from ..planning.layers import make_config, preset_names
 from ..records.folder import RunFolder

@@ -13,10 +13,10 @@ from copt_uda.inference.segmenter import Segmenter
 from copt_uda.io.images import Pixels, Range
 from copt_uda.progress import track
 
-from ..data.data_sets import data_set
-from ..data.prefetch import prefetch
-from ..data.split import Sample
-from ..data.survey import Survey
+from ..data.listing.data_sets import data_set
+from ..data.listing.split import Sample
+from ..data.sampling.prefetch import prefetch
+from ..data.sampling.survey import Survey
 from ..method.processes import Processes
 from ..records.fingerprints import describe
 
@@ -70,7 +70,7 @@ class Scores:
         return summary | scores | {"val": describe(self.found)}
 
 
-def evaluate(segmenter: Segmenter, found: Survey, deep_range: Range | None, processes: Processes) -> Scores:
+def evaluate(segmenter: Segmenter, found: Survey, value_range: Range | None, processes: Processes) -> Scores:
     """Score at the labels' own size. Each process takes its share of the images, and all get the totals."""
     split, by_image = found.split, {}
     count, to_split = len(split.classes), _rows_in(split.classes, segmenter.model.classes)
@@ -79,14 +79,14 @@ def evaluate(segmenter: Segmenter, found: Survey, deep_range: Range | None, proc
     samples = split.samples[processes.rank :: processes.count]
 
     def read(sample: Sample) -> tuple[Sample, Pixels, Pixels]:
-        return sample, split.read_picture(sample, deep_range).pixels, split.read_label(sample)
+        return sample, split.read_picture(sample, value_range).pixels, split.read_label(sample)
 
     problem = None
     try:
         for sample, image, labels in track(
             prefetch(read, samples, 1), "Validating", len(samples), quiet=not processes.is_main
         ):
-            predicted = to_split[segmenter.predict_rows(image, (labels.shape[1], labels.shape[0]))]
+            predicted = to_split[segmenter.predict_indices(image, (labels.shape[1], labels.shape[0]))]
             confusion = confusion_matrix(labels, predicted, count)
             matrices[conditions.index(sample.condition)] += confusion
             by_image[sample.name] = class_scores(confusion, split.classes)
@@ -100,9 +100,9 @@ def evaluate(segmenter: Segmenter, found: Survey, deep_range: Range | None, proc
 
 def _rows_in(wanted: ClassSet, known: ClassSet) -> Pixels:
     """For each of a model's `known` classes, its row in the data's `wanted` ones."""
-    if missing := [name for name, row in zip(wanted.names, known.rows(wanted.names), strict=True) if row is None]:
+    if missing := [name for name, row in zip(wanted.names, known.indices(wanted.names), strict=True) if row is None]:
         raise UserError(
             f"The data has classes that the model has not: {listing(missing)}. "
             f"Name data with the model's classes ({listing(known.names)}) through --preset or --data."
         )
-    return np.array([IGNORE if row is None else row for row in wanted.rows(known.names)], np.uint8)
+    return np.array([IGNORE if row is None else row for row in wanted.indices(known.names)], np.uint8)

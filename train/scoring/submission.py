@@ -14,9 +14,9 @@ from copt_uda.io.files import atomic_path
 from copt_uda.progress import track
 
 from ..config.schema import DataConfig
-from ..data.data_sets import data_set, named_split
-from ..data.prefetch import prefetch
-from ..data.split import Split
+from ..data.listing.data_sets import data_set, named_split
+from ..data.listing.split import Split
+from ..data.sampling.prefetch import prefetch
 
 
 def submission_split(data: DataConfig) -> Split:
@@ -34,7 +34,7 @@ def write_submission(segmenter: Segmenter, split: Split, path: Path) -> None:
     images = prefetch(lambda sample: (Path(sample.image).name, segmenter.read(sample.image)), split.samples, 1)
     with atomic_path(path) as scratch, ZipFile(scratch, "w") as archive:
         for name, image in track(images, "Predicting", len(split.samples)):
-            rows = segmenter.predict_rows(image)
+            rows = segmenter.predict_indices(image)
             for folder, values in data_set(split.name).submission.items():
                 png = io.BytesIO()
                 Image.fromarray(np.array(values, np.min_scalar_type(max(values)))[rows]).save(png, "PNG")

@@ -14,7 +14,7 @@ from copt_uda.io.images import Range
 from copt_uda.models.encoder import Encoder
 from copt_uda.progress import track
 
-from ..data.split import Split
+from ..data.listing.split import Split
 from ..report.plots import class_legend, hex_colours, new_figure, save_png
 
 MOST_IMAGES = 500
@@ -23,7 +23,7 @@ MOST_SIDE = 2048
 
 @torch.no_grad()
 def class_features(
-    segmenter: Segmenter, encoders: list[Encoder], split: Split, deep_range: Range | None
+    segmenter: Segmenter, encoders: list[Encoder], split: Split, value_range: Range | None
 ) -> tuple[list[NDArray[np.float32]], list[int]]:
     """For each encoder, the mean feature of each class in each image; and the class of each such point."""
     network = segmenter.model.network
@@ -31,7 +31,7 @@ def class_features(
     rows: list[int] = []
     samples = split.samples[:: -(-len(split.samples) // MOST_IMAGES)]
     for sample in track(samples, "Encoding", len(samples)):
-        whole = segmenter.network_input(split.read_picture(sample, deep_range).pixels)
+        whole = segmenter.network_input(split.read_picture(sample, value_range).pixels)
         images = network.normalise(whole[:, :, :MOST_SIDE, :MOST_SIDE])
         maps = [network.last_features(images, encoder)[0].cpu() for encoder in encoders]
         labels = split.read_label(sample)
@@ -48,9 +48,9 @@ def class_features(
     return [torch.stack(found).numpy() for found in points], rows
 
 
-def draw_tsne(segmenter: Segmenter, pretrained: Encoder, split: Split, deep_range: Range | None, path: Path) -> None:
+def draw_tsne(segmenter: Segmenter, pretrained: Encoder, split: Split, value_range: Range | None, path: Path) -> None:
     encoders = {"Pretrained encoder": pretrained, "Trained encoder": segmenter.model.network.encoder}
-    features, rows = class_features(segmenter, list(encoders.values()), split, deep_range)
+    features, rows = class_features(segmenter, list(encoders.values()), split, value_range)
     colours = np.array(hex_colours(split.classes))[rows]
     with new_figure(12, 5.2) as figure:
         for axes, title, points in zip(figure.subplots(1, 2), encoders, features, strict=True):

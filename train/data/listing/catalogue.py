@@ -10,9 +10,9 @@ from copt_uda.data_file import DataFile, Folders, read_data_file
 from copt_uda.errors import UserError
 from copt_uda.io.images import Range
 
-from ..config.schema import DataConfig
+from ...config.schema import DataConfig
+from ..labels.masks import encoding_of
 from .data_sets import data_set, named_split
-from .labels import coding_of
 from .own import paired_split
 from .selection import located
 from .split import Sample, Split
@@ -94,11 +94,11 @@ def _read(path: Path) -> DataFile:
 def _list(file: DataFile, path: Path, role: Role, folders: Folders) -> Split:
     base, folder = path.parent, located(path.parent, folders.images)
     name = f"{path.name} {'target labels' if role == 'labelled' else role}"
-    coding = None if role == "target" else coding_of(file, folders, path)
+    encoding = None if role == "target" else encoding_of(file, folders, path)
     folders = folders.model_copy(update={"masks_drawn": folders.masks_drawn or file.masks_drawn})
     labels = [located(base, other.labels) for other in [*file.source, *file.target, *file.val] if other.labels]
     partly = role in ("target", "labelled")
-    split = paired_split(name, base, folders, file.class_set(), coding, partly=partly, label_folders=labels)
+    split = paired_split(name, base, folders, file.class_set(), encoding, partly=partly, label_folders=labels)
     if not split.samples and not split.problems and role != "labelled":
         moved = None if folder.exists() else moved_to(folder, [base, Path()])
         fix = f"Check the path in {path}, which is relative to that file." if not folder.exists() else ""

@@ -12,12 +12,12 @@ from torch import Tensor
 from copt_uda.io.images import Pixels
 from copt_uda.models.network import Network
 
-from ..config.plan import Plan, limit_of
+from ...config.plan import Plan, limit_of
+from ..dataset import Data
+from ..labels.masks import histogram
 from .batch import Batch, Images, draw, map_tensors
-from .copies import Copies, Copy
 from .crops import Cropper
-from .dataset import Data
-from .labels import histogram
+from .decoded import DecodedImage, ImageCache
 from .prefetch import prefetch
 from .rare_classes import RareClassSampler
 from .survey import Survey
@@ -42,7 +42,7 @@ class Loader:
         self.target_sampler = RareClassSampler(labelled, plan, rank) if labelled else None
         self.labelled = [data.source, labelled] if labelled else [data.source]
         self.class_pixels = np.sum([found.counts.sum(0) for found in self.labelled], axis=0)
-        self.copies = Copies(plan.data.margins, centred=plan.data.crops == "aimed")
+        self.copies = ImageCache(plan.data.margins, centred=plan.data.crops == "aimed")
         self.cropper = Cropper(plan, network.encoder.mean)
         self.device = network.mean.device
 
@@ -61,7 +61,7 @@ class Loader:
             sources.append(self._labelled_crop(slot, source_rng))
             if target and plan.adapts_at(step):
                 index = int(target_rng.integers(len(target.split.samples)))
-                targets.append(self.cropper.target(self.copy_of(target, index), target_rng))
+                targets.append(self.cropper.target(self.decoded(target, index), target_rng))
         values = np.flatnonzero(sum(histogram(labels) for _, labels in sources))
         images = Images(*self._stack(sources), *self._stack(targets))
         batch = Batch(images, draw(draws_rng, plan, self.network, values))
@@ -70,11 +70,11 @@ class Loader:
         with torch.cuda.device(self.device):  # a new thread starts on GPU 0
             return map_tensors(Tensor.pin_memory, batch)
 
-    def copy_of(self, found: Survey, index: int) -> Copy:
+    def decoded(self, found: Survey, index: int) -> DecodedImage:
         data = self.plan.data
         source = found is self.data.source
-        size, deep_range = (data.source_size, data.source_range) if source else (data.size, data.target_range)
-        return self.copies.of(found.split, found.split.samples[index], limit_of(size), deep_range)
+        size, value_range = (data.source_size, data.source_range) if source else (data.size, data.target_range)
+        return self.copies.of(found.split, found.split.samples[index], limit_of(size), value_range)
 
     def _labelled_crop(self, slot: int, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """Labelled target images get a steady share of the crops, however few they are."""
@@ -83,7 +83,7 @@ class Loader:
         if self.target_sampler and int((slot + 1) * share) > int(slot * share):
             sampler, turn = self.target_sampler, int(slot * share)
         index, wanted = sampler.draw(rng, turn)
-        return self.cropper.labelled(self.copy_of(sampler.found, index), wanted, rng)
+        return self.cropper.labelled(self.decoded(sampler.found, index), wanted, rng)
 
     def _stack(self, pairs: list[tuple[Pixels, Pixels]]) -> tuple[Tensor, Tensor]:
         side = self.plan.data.crop

@@ -30,17 +30,17 @@ def _suits(found: Survey, positions: list[int], used: Range) -> bool:
 def separate_sets(found: Survey) -> None:
     """Give a range of its own to each set that the first one's would spoil, such as 16-bit beside 12-bit scans."""
     first = None
-    for reading, positions in found.split.sets.items():
-        if not reading.range and (own := found.deep_range(positions)):
+    for image_set, positions in found.split.sets.items():
+        if not image_set.range and (own := found.value_range(positions)):
             first = first or own
             if own != first and not _suits(found, positions, first):
-                reading.range = own
-                found.split.notices.append(f"The images in {reading.folder} have a range of their own, {_text(own)}.")
+                image_set.range = own
+                found.split.notices.append(f"The images in {image_set.folder} have a range of their own, {_text(own)}.")
 
 
 def val_range(val: Survey, stored: Range | None) -> Range | None:
     """The range that a model has `stored`, unless it would spoil the validation images. Then their own."""
-    own = val.deep_range()
+    own = val.value_range()
     return stored if stored and (own is None or _suits(val, val.without_own_range(), stored)) else own
 
 
@@ -48,9 +48,9 @@ def choose_ranges(
     surveys: Mapping[str, Survey], stated: Range | None, source: Range | None, target: Range | None
 ) -> dict[str, Range | None]:
     """What the settings or the data file state, and otherwise what is measured. A model stores the target's."""
-    measured = {role: found.deep_range() for role, found in surveys.items()}
-    readings = surveys["target"].split.sets if "target" in surveys else {}
-    of_sets = None if measured.get("target") else next((each.range for each in readings if each.range), None)
+    measured = {role: found.value_range() for role, found in surveys.items()}
+    image_sets = surveys["target"].split.sets if "target" in surveys else {}
+    of_sets = None if measured.get("target") else next((each.range for each in image_sets if each.range), None)
     found = measured.get("target") or measured.get("val") or measured.get("source")
     stored = target or of_sets or stated or found
     val = target or stated or (val_range(surveys["val"], stored) if "val" in surveys else stored)
@@ -67,7 +67,7 @@ def own_range_notice(target: Range, val: Range) -> str:
 def range_notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -> list[str]:
     said = []
     val, target = ranges["val"], ranges["target"]
-    if val and target and val != target and "val" in surveys and val == surveys["val"].deep_range():
+    if val and target and val != target and "val" in surveys and val == surveys["val"].value_range():
         said.append(own_range_notice(target, val))
     for role, used in ranges.items():
         if used and role in surveys:

@@ -7,7 +7,7 @@ import numpy as np
 
 from copt_uda.errors import UserError, listing
 
-from .labels import Sign, converted_ids
+from ..labels.masks import Sign, converted_ids
 from .survey import Survey
 
 
@@ -31,9 +31,9 @@ def disagreements(found: Survey) -> Iterator[str]:
 
 
 def _binary(found: Survey, positions: list[int], labels: list[str]) -> str:
-    names, coding = found.split.classes.names, found.split.samples[positions[0]].coding
-    assert coding is not None
-    value, zero = coding.unstated, coding.rows.get(0, 0)
+    names, encoding = found.split.classes.names, found.split.samples[positions[0]].encoding
+    assert encoding is not None
+    value, zero = encoding.unstated, encoding.indices.get(0, 0)
     others = np.flatnonzero(np.delete(found.counts[positions], zero % len(names), axis=1).any(1))
     if len(others):
         return (

@@ -54,10 +54,10 @@ def evenness(samples: NDArray[Any]) -> float:
 
 
 @dataclass(frozen=True)
-class Coding:
+class LabelEncoding:
     """What the values in a kind of label file stand for."""
 
-    rows: Mapping[int, int]
+    indices: Mapping[int, int]
     """Every value that may occur, with its class row or IGNORE. Colours are packed as 0xRRGGBB."""
     fix: str
     """What to tell a user whose file holds some other value."""
@@ -83,12 +83,12 @@ class Coding:
         values, palette = self._values(raster, path)
         found, run_values, lengths = _distinct(values)
         gaps = set() if raster.valid is None else set(_distinct(values[~raster.valid])[0])
-        unknown = [value for value in found if value == value and value not in self.rows and value not in gaps]
+        unknown = [value for value in found if value == value and value not in self.indices and value not in gaps]
         if unknown and not self.rest:
             raise self._refusal(values, unknown, palette is not None, path)
-        table = np.array([self.rows.get(value, IGNORE) for value in found], np.uint8)
+        table = np.array([self.indices.get(value, IGNORE) for value in found], np.uint8)
         if lengths is None:
-            rows = np.array(Image.fromarray(values).point([self.rows.get(value, IGNORE) for value in range(256)]))
+            rows = np.array(Image.fromarray(values).point([self.indices.get(value, IGNORE) for value in range(256)]))
         else:
             rows = np.repeat(table[run_values], lengths).reshape(values.shape)
         colours = {} if palette is None else _class_colours(palette, found, table)
@@ -116,7 +116,7 @@ class Coding:
             return indices, raster.palette
         samples = _in_alpha(raster)
         if samples.dtype == bool:
-            return samples[:, :, 0] * np.uint8(255 if self.rows.get(255, IGNORE) != IGNORE else 1), None
+            return samples[:, :, 0] * np.uint8(255 if self.indices.get(255, IGNORE) != IGNORE else 1), None
         if self.kind != "red" and samples.shape[2] > 1 and (samples != samples[:, :, :1]).any():
             depth = "16-bit " if samples.dtype != np.uint8 else ""
             raise UserError(f"{path} is a {depth}colour image, where label values were expected. {self.fix}")
@@ -128,9 +128,9 @@ class Coding:
             return False
         used = _distinct(indices)[0]
         greys = palette[:, 0].take(used, mode="clip").tolist()
-        if len(set(palette[: max(used) + 1, 0].tolist())) <= max(used) or not self.rows.keys() >= set(greys):
+        if len(set(palette[: max(used) + 1, 0].tolist())) <= max(used) or not self.indices.keys() >= set(greys):
             return False
-        return not self.rows.keys() >= set(used) or all(self.rows[grey] != IGNORE for grey in greys)
+        return not self.indices.keys() >= set(used) or all(self.indices[grey] != IGNORE for grey in greys)
 
     def _parted(self, raster: Raster, path: str, threshold: float) -> Pixels:
         levels = (_in_alpha(raster) if raster.palette is None else raster.colours()).max(2)
@@ -139,9 +139,9 @@ class Coding:
                 f"{path} holds no value above 1, so all of it is below the threshold of {threshold:g}. "
                 "Put such masks in a set without one."
             )
-        low, high = (np.uint8(row) for _, row in sorted(self.rows.items()) if row != IGNORE)
+        low, high = (np.uint8(row) for _, row in sorted(self.indices.items()) if row != IGNORE)
         rows = np.where(levels if levels.dtype == bool else levels >= threshold, high, low)
-        rows[np.isin(levels, [value for value, row in self.rows.items() if row == IGNORE]) | (levels != levels)] = (
+        rows[np.isin(levels, [value for value, row in self.indices.items() if row == IGNORE]) | (levels != levels)] = (
             IGNORE
         )
         return rows
@@ -170,7 +170,7 @@ class Coding:
     def _smooth_fix(self) -> str:
         if not self.names:
             return self.fix
-        if sum(row != IGNORE for row in self.rows.values()) == 2:
+        if sum(row != IGNORE for row in self.indices.values()) == 2:
             return "Add `threshold: 128` to its set: values from that one up are then the second class."
         return (
             "Export it as PNG, resized by nearest neighbour if at all. (`threshold` reads such masks of two classes.)"
@@ -218,11 +218,11 @@ def _in_alpha(raster: Raster) -> NDArray[Any]:
     return alpha[:, :, None] if coloured or blank or evenness(samples) < 0.5 else samples
 
 
-def coding_of(file: DataFile, folders: Folders, path: Path) -> Coding:
+def encoding_of(file: DataFile, folders: Folders, path: Path) -> LabelEncoding:
     classes, class_set, stated = folders.classes or file.classes, file.class_set(), file.ignored(folders)
     coloured = any(map(is_colour, classes))
     ignore: list[Label] = [IGNORE] if not (coloured or folders.threshold or IGNORE in classes) else []
-    named = {label: row or 0 for label, row in zip(classes, class_set.rows(list(classes.values())), strict=True)}
+    named = {label: row or 0 for label, row in zip(classes, class_set.indices(list(classes.values())), strict=True)}
     named |= {label: IGNORE for label in (ignore if stated is None else stated) if label != REST}
     rows = {
         label if isinstance(label, int) else int(label[1:], 16): row
@@ -240,4 +240,4 @@ def coding_of(file: DataFile, folders: Folders, path: Path) -> Coding:
     own = f"that set's own classes or ignore in {path}" if folders.classes else f"classes or ignore in {path}"
     fix = f"Name it under {own}" + ("." if coloured else f"{_COLOURS}.")
     kind: Literal["colours", "values"] = "colours" if coloured else "values"
-    return Coding(rows, fix, kind, names, rest, folders.threshold, None if coloured else unstated)
+    return LabelEncoding(rows, fix, kind, names, rest, folders.threshold, None if coloured else unstated)

@@ -16,10 +16,10 @@ from copt_uda.errors import UserError
 from copt_uda.io.folders import file_name
 from copt_uda.io.raster import Header, turned_size
 
-from ..labels import Coding, Mask
-from ..pairing import name_key, unique_by
-from ..split import lined_up
-from ..unread import other_json
+from ..listing.pairing import name_key, unique_by
+from ..listing.split import lined_up
+from ..listing.unread import other_json
+from .masks import LabelEncoding, Mask
 from .shapes import AGAIN, as_points, canvas, check_inside, filled, read_json
 
 _PACKED_RUNS = re.compile(r"(?:[P-o]{0,6}[0-O])+")
@@ -43,7 +43,7 @@ class CocoDrawing:
     """The class row of each category."""
     shapes: list[Annotation] = field(default_factory=list)
 
-    def draw(self, coding: Coding, image: Header) -> Mask:
+    def draw(self, encoding: LabelEncoding, image: Header) -> Mask:
         """Crowds first, then single objects in the file's order."""
         sizes = [size for size in (image.size, turned_size(image.size, image.turn)) if size == self.size]
         if not sizes and self.size != (None, None):
@@ -147,7 +147,7 @@ def _files_named(names: dict[str, str], files: Sequence[str]) -> dict[str, str]:
 
 
 def coco_drawings(
-    path: Path, folder: Path, files: Sequence[str], coding: Coding, drawn: Drawn | None
+    path: Path, folder: Path, files: Sequence[str], encoding: LabelEncoding, drawn: Drawn | None
 ) -> tuple[dict[str, CocoDrawing], list[str]]:
     """A drawing for each of the `files` in `folder` that the COCO file lists, and the names that are none of them."""
     status = path.stat()
@@ -182,7 +182,7 @@ def coco_drawings(
                     "segmentation, with polygons or masks, or remove it."
                 )
             if category not in rows:
-                rows[category] = coding.row_of(categories[category]["name"], f"{path}: annotation {shape.id}")
+                rows[category] = encoding.row_of(categories[category]["name"], f"{path}: annotation {shape.id}")
             drawings[file_of[image]].shapes.append(shape)
     return drawings, [entry["file_name"] for number, entry in images.items() if number not in file_of]
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from copt_uda.models.network import Network
 
-from ..config.plan import Plan
-from ..config.schema import ColourConfig
+from ...config.plan import Plan
+from ...config.schema import ColourConfig
 
 T = TypeVar("T")
 

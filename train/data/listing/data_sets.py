@@ -10,8 +10,8 @@ from copt_uda.data_file import Folders
 from copt_uda.errors import UserError, nearest
 from copt_uda.io.folders import file_name, find_images
 
+from ..labels.masks import LabelEncoding
 from . import demo
-from .labels import Coding
 from .own import paired_split
 from .split import Sample, Split
 
@@ -27,9 +27,9 @@ def _rows(ids: Sequence[int], known: int) -> dict[int, int]:
     return dict.fromkeys([*range(known), 255], IGNORE) | {value: row for row, value in enumerate(ids)}
 
 
-LABEL_IDS = Coding(_rows(CITYSCAPES_IDS, 35), _FIX, raw_ids=True)
-TRAIN_IDS = Coding(_rows(range(19), 19), _FIX)
-SYNTHIA_RED = Coding(_rows(SYNTHIA_IDS, 23), _FIX, "red", raw_ids=True)
+LABEL_IDS = LabelEncoding(_rows(CITYSCAPES_IDS, 35), _FIX, raw_ids=True)
+TRAIN_IDS = LabelEncoding(_rows(range(19), 19), _FIX)
+SYNTHIA_RED = LabelEncoding(_rows(SYNTHIA_IDS, 23), _FIX, "red", raw_ids=True)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Benchmark:
     images: Sequence[str]
     image_suffix: str
     labels: Sequence[str]
-    label_suffixes: Mapping[str, Coding]
+    label_suffixes: Mapping[str, LabelEncoding]
     official_size: int
     archives: Sequence[str] = ()
     """Folders that unzipping may put between `folder` and the files."""
@@ -109,15 +109,17 @@ def _dark_zurich(part: str, size: int) -> Benchmark:
 
 def _camvid(part: str, dusk: str, size: int, name: str, root: Path, labelled: bool) -> Split:
     folders = Folders.model_validate({"images": part, "labels": f"{part}annot", dusk: "0001TP*"})
-    coding = Coding({row: row for row in range(11)} | {11: IGNORE}, "Use the 11-class copy of CamVid.")
+    encoding = LabelEncoding({row: row for row in range(11)} | {11: IGNORE}, "Use the 11-class copy of CamVid.")
     base = root / "CamVid" if (root / "CamVid").is_dir() else root / "camvid"
-    return replace(paired_split(name, base, folders, CAMVID, coding if labelled else None), official_size=size)
+    return replace(paired_split(name, base, folders, CAMVID, encoding if labelled else None), official_size=size)
 
 
 def _demo(name: str, root: Path, labelled: bool) -> Split:
-    coding = Coding({row: row for row in range(len(demo.CLASSES))}, "Delete its folder to draw the scenes again.")
+    encoding = LabelEncoding(
+        {row: row for row in range(len(demo.CLASSES))}, "Delete its folder to draw the scenes again."
+    )
     folder, folders = demo.scenes(name.removeprefix("demo/")), Folders(images="images", labels="labels")
-    return paired_split(name, folder, folders, demo.CLASSES, coding if labelled else None)
+    return paired_split(name, folder, folders, demo.CLASSES, encoding if labelled else None)
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ def _parts(name: str, layout: Callable[[str, int], Benchmark], *sizes: int) -> d
     return {f"{name}/{part}": layout(part, size) for part, size in zip(("train", "val", "test"), sizes, strict=True)}
 
 
-_GTA, _SYNTHIA = ({".png": coding, "_labelTrainIds.png": TRAIN_IDS} for coding in (LABEL_IDS, SYNTHIA_RED))
+_GTA, _SYNTHIA = ({".png": encoding, "_labelTrainIds.png": TRAIN_IDS} for encoding in (LABEL_IDS, SYNTHIA_RED))
 DATA_SETS = (
     DataSet({"gta": Benchmark("gta", ["images"], ".png", ["labels"], _GTA, 24966)}, source_size=(2560, 1440)),
     DataSet(

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config.plan import Plan
+from ...config.plan import Plan
 from .survey import Survey
 
 MIN_IMAGE_SHARE = 3000 / (2048 * 1024)

@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 from copt_uda.errors import UserError
 from copt_uda.io.raster import Header, check_size
 
-from ..labels import Coding, Mask
-from ..unread import other_json
+from ..listing.unread import other_json
+from .masks import LabelEncoding, Mask
 from .shapes import AGAIN, as_points, check_inside, read_json
 
 _LEAST_POINTS = {"polygon": 3, "oriented_rectangle": 4, "rotation": 4, "point": 1, "points": 1}
@@ -25,7 +25,7 @@ LINE_WIDTH, POINT_RADIUS = 10, 5
 class LabelMeDrawing(NamedTuple):
     path: str
 
-    def draw(self, coding: Coding, image: Header) -> Mask:
+    def draw(self, encoding: LabelEncoding, image: Header) -> Mask:
         """Later shapes cover earlier ones. LabelMe shows photos upright."""
         path = Path(self.path)
         content = read_json(path)
@@ -44,7 +44,7 @@ class LabelMeDrawing(NamedTuple):
             where = f"{path}: shape {number}"
             if not isinstance(shape, dict) or not isinstance(shape.get("label"), str | int):
                 raise UserError(f"{where} has no label. {AGAIN}")
-            _paint(rows, shape, coding.row_of(str(shape["label"]), where), where)
+            _paint(rows, shape, encoding.row_of(str(shape["label"]), where), where)
         return Mask(np.array(rows))
 
 

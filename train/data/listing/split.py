@@ -15,17 +15,17 @@ from copt_uda.errors import UserError
 from copt_uda.io.images import Picture, Pixels, Range, read_header, read_picture, read_raster
 from copt_uda.io.raster import Header, upright
 
-from .labels import Coding, Mask
+from ..labels.masks import LabelEncoding, Mask
 
 
 class Drawing(Protocol):
     """One image's shapes in an annotation file."""
 
-    def draw(self, coding: Coding, image: Header, /) -> Mask: ...
+    def draw(self, encoding: LabelEncoding, image: Header, /) -> Mask: ...
 
 
 @dataclass(eq=False)
-class Reading:
+class ImageSet:
     """How the images of one set are read."""
 
     folder: str = ""
@@ -40,9 +40,9 @@ class Sample(NamedTuple):
     """What identifies the image in its split, wherever the data lies."""
     image: str
     label: str | None = None
-    coding: Coding | None = None
+    encoding: LabelEncoding | None = None
     condition: str = ""
-    reading: Reading = Reading()
+    image_set: ImageSet = ImageSet()
     drawing: Drawing | None = None
 
 
@@ -63,16 +63,16 @@ class Split:
         return bool(self.samples) and self.samples[0].label is not None
 
     @property
-    def codings(self) -> list[Coding]:
+    def encodings(self) -> list[LabelEncoding]:
         """Each that the samples use, once."""
-        return list({id(sample.coding): sample.coding for sample in self.samples if sample.coding}.values())
+        return list({id(sample.encoding): sample.encoding for sample in self.samples if sample.encoding}.values())
 
     @cached_property
-    def sets(self) -> dict[Reading, list[int]]:
+    def sets(self) -> dict[ImageSet, list[int]]:
         """The positions of each set's samples."""
-        positions: dict[Reading, list[int]] = {}
+        positions: dict[ImageSet, list[int]] = {}
         for i, sample in enumerate(self.samples):
-            positions.setdefault(sample.reading, []).append(i)
+            positions.setdefault(sample.image_set, []).append(i)
         return positions
 
     @cached_property
@@ -91,30 +91,30 @@ class Split:
             "fingerprint": hashlib.sha256(repr(files).encode()).hexdigest()[:16],
         }
 
-    def read_picture(self, sample: Sample, deep_range: Range | None) -> Picture:
-        return read_picture(Path(sample.image), sample.reading.range or deep_range, sample.reading.bands)
+    def read_picture(self, sample: Sample, value_range: Range | None) -> Picture:
+        return read_picture(Path(sample.image), sample.image_set.range or value_range, sample.image_set.bands)
 
     def read_label(self, sample: Sample) -> Pixels:
         """Class rows, lined up with the upright image. Its no-data pixels are IGNORE."""
         return self.read_mask(sample).rows
 
     def read_mask(self, sample: Sample) -> Mask:
-        assert sample.label is not None and sample.coding is not None
+        assert sample.label is not None and sample.encoding is not None
         if not self.exact_labels:
-            return sample.coding.read(sample.label)
-        image = read_header(Path(sample.image), sample.reading.bands)
+            return sample.encoding.read(sample.label)
+        image = read_header(Path(sample.image), sample.image_set.bands)
         if sample.drawing:
-            mask = sample.drawing.draw(sample.coding, image)
+            mask = sample.drawing.draw(sample.encoding, image)
         else:
-            mask = sample.coding.read(sample.label)
+            mask = sample.encoding.read(sample.label)
             if image.turn != 1 and read_header(Path(sample.label)).turn == 1:  # else reading it has turned it
-                mask = mask._replace(rows=lined_up(mask.rows, image, sample.image, sample.reading.masks_drawn))
+                mask = mask._replace(rows=lined_up(mask.rows, image, sample.image, sample.image_set.masks_drawn))
         if mask.rows.shape != image.size[::-1]:
             raise UserError(
                 f"{sample.label} is {mask.rows.shape[1]}×{mask.rows.shape[0]}, but its image {sample.image} is "
                 f"{image.size[0]}×{image.size[1]}. Export both at one size."
             )
-        valid = read_raster(Path(sample.image), sample.reading.bands).valid if image.may_lack_data else None
+        valid = read_raster(Path(sample.image), sample.image_set.bands).valid if image.may_lack_data else None
         return mask if valid is None else mask._replace(rows=np.where(valid, mask.rows, np.uint8(IGNORE)))
 
 

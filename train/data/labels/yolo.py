@@ -11,7 +11,7 @@ from copt_uda.errors import UserError
 from copt_uda.io.files import read_text
 from copt_uda.io.raster import Header
 
-from ..labels import Coding, Mask, Sign
+from .masks import LabelEncoding, Mask, Sign
 from .shapes import AGAIN, as_points, canvas, check_inside, check_length, filled
 
 
@@ -20,11 +20,11 @@ class YoloDrawing(NamedTuple):
     """None for an image without objects, which needs no file."""
     own_classes: bool
 
-    def draw(self, coding: Coding, image: Header) -> Mask:
+    def draw(self, encoding: LabelEncoding, image: Header) -> Mask:
         """Smaller polygons cover larger ones, as in Ultralytics' trainer, which also reads photos upright."""
         shapes = []
         for where, (number, *numbers) in self._lines():
-            row = _row(number, coding, where)
+            row = _row(number, encoding, where)
             if len(numbers) == 4:
                 raise UserError(f"{where} is a box, not a polygon. Export the labels as YOLO segmentation.")
             points = as_points(numbers, where, 3)
@@ -52,14 +52,14 @@ class YoloDrawing(NamedTuple):
         return [(f"{path}: line {number}", line.split()) for number, line in lines if line.strip()]
 
 
-def _row(typed: str, coding: Coding, where: str) -> int:
+def _row(typed: str, encoding: LabelEncoding, where: str) -> int:
     whole = re.fullmatch(r"([0-9]{1,9})(\.0*)?", typed)
     if not whole:
         raise UserError(
             f"{where} starts with {typed[:30]!r}. Write a class number, then x and y in turn, with spaces. {AGAIN}"
         )
-    rows = dict(enumerate(coding.rows.values())) if coding.kind == "colours" else coding.rows
-    if int(whole[1]) not in rows and not coding.rest:
+    rows = dict(enumerate(encoding.indices.values())) if encoding.kind == "colours" else encoding.indices
+    if int(whole[1]) not in rows and not encoding.rest:
         raise UserError(
             f"{where} has the unknown class {whole[1]}. Give its set `classes: [NAME, …]`, in the order of YOLO's "
             "`names`, or name the number under its `ignore`."

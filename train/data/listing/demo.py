@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from copt_uda.classes import CITYSCAPES, ClassSet
 from copt_uda.io.images import Pixels
 
-from .cache import cache_folder
+from ..cache import cache_folder
 
 WIDTH, HEIGHT = 160, 96
 PARTS = {"source": 200, "target": 200, "val": 40}

@@ -12,7 +12,7 @@ from copt_uda.io.folders import file_name, find_files, find_images, without_suff
 from copt_uda.io.images import RARE_SUFFIXES, read_raster
 from copt_uda.io.results import is_result
 
-from .labels import MASK_EVENNESS, evenness
+from ..labels.masks import MASK_EVENNESS, evenness
 from .pairing import MASK_WORDS, longer_twins, name_key, pair_stems, stem_key
 
 _MASK_NAME = re.compile(rf"(?<![a-z])(?:{MASK_WORDS})(?![a-z])")

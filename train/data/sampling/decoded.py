@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from copt_uda.inference.preprocessing import Size, fitted_size, resize_image
 from copt_uda.io.images import Pixels, Range
 
+from ..listing.split import Sample, Split
 from .batch import MARGIN, PADDING, USED
-from .split import Sample, Split
 
 MOST_BYTES = 1_000_000_000
 """For all the copies of one process. Images beyond that are decoded for each crop, with the same result."""
 
 
 @dataclass(frozen=True)
-class Copy:
+class DecodedImage:
     image: Pixels
     values: Pixels
     """The class indices or, without labels, MARGIN, USED or PADDING. They span the image, at a size of their own."""
@@ -37,23 +37,23 @@ def resize_nearest(values: Pixels, size: Size, centred: bool = True) -> Pixels:
     return values.take(rows, 0).take(columns, 1)
 
 
-class Copies:
+class ImageCache:
     def __init__(self, margins: tuple[int, int, int, int], centred: bool):
         self.margins, self.centred = margins, centred
-        self.kept: dict[tuple[int, str], Copy] = {}
+        self.kept: dict[tuple[int, str], DecodedImage] = {}
         self.bytes, self.lock = 0, Lock()
 
-    def of(self, split: Split, sample: Sample, limit: Size | None, deep_range: Range | None) -> Copy:
+    def of(self, split: Split, sample: Sample, limit: Size | None, value_range: Range | None) -> DecodedImage:
         key = id(split), sample.name
         if copy := self.kept.get(key):
             return copy
-        picture = split.read_picture(sample, deep_range)
+        picture = split.read_picture(sample, value_range)
         image = picture.pixels
         values = split.read_label(sample) if sample.label else self._uses(image.shape[:2], picture.valid)
         size = fitted_size((image.shape[1], image.shape[0]), limit)
         if size[0] < image.shape[1]:
             image, values = resize_image(image, size), resize_nearest(values, size, self.centred)
-        copy = Copy(image, values, size)
+        copy = DecodedImage(image, values, size)
         with self.lock:
             if key not in self.kept and self.bytes + image.nbytes + values.nbytes <= MOST_BYTES:
                 self.kept[key] = copy

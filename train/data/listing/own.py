@@ -8,13 +8,13 @@ from copt_uda.data_file import Folders
 from copt_uda.errors import UserError, listing
 from copt_uda.io.folders import file_name
 
-from .annotations.coco import coco_drawings
-from .annotations.labelme import LabelMeDrawing
-from .annotations.yolo import YoloDrawing
-from .labels import Coding
+from ..labels.coco import coco_drawings
+from ..labels.labelme import LabelMeDrawing
+from ..labels.masks import LabelEncoding
+from ..labels.yolo import YoloDrawing
 from .pairing import Pairing, pair_stems, stem_key
 from .selection import Selection, is_rare, located
-from .split import Drawing, Reading, Sample, Split
+from .split import Drawing, ImageSet, Sample, Split
 from .unread import nothing_in
 
 
@@ -23,7 +23,7 @@ def paired_split(
     base: Path,
     folders: Folders,
     classes: ClassSet,
-    coding: Coding | None,
+    encoding: LabelEncoding | None,
     *,
     partly: bool = False,
     label_folders: Sequence[Path] = (),
@@ -32,13 +32,13 @@ def paired_split(
     split = Split(name, located(base, folders.images), classes, exact_labels=True)
     labels = [located(base, folders.labels)] if folders.labels else []
     try:
-        selection = Selection(base, folders, [*label_folders, *labels], partly or coding is None)
+        selection = Selection(base, folders, [*label_folders, *labels], partly or encoding is None)
         split.notices += selection.notices
-        lister = _Lister(split, selection, folders, coding, partly)
-        if coding is None or not labels or not selection.chosen:
+        lister = _Lister(split, selection, folders, encoding, partly)
+        if encoding is None or not labels or not selection.chosen:
             lister.without_labels()
         elif labels[0].suffix.lower() == ".json" and labels[0].is_file():
-            lister.from_coco(labels[0], coding)
+            lister.from_coco(labels[0], encoding)
         else:
             lister.from_folder(labels[0])
     except UserError as error:
@@ -47,14 +47,22 @@ def paired_split(
 
 
 class _Lister:
-    def __init__(self, split: Split, selection: Selection, folders: Folders, coding: Coding | None, partly: bool):
-        self.split, self.selection, self.folders, self.coding, self.partly = split, selection, folders, coding, partly
+    def __init__(
+        self, split: Split, selection: Selection, folders: Folders, encoding: LabelEncoding | None, partly: bool
+    ):
+        self.split, self.selection, self.folders, self.encoding, self.partly = (
+            split,
+            selection,
+            folders,
+            encoding,
+            partly,
+        )
         self.folder, self.images, self.note = split.folder, selection.chosen, split.notices.append
-        self.reading = Reading(str(self.folder), tuple(folders.bands) or None, folders.range, folders.masks_drawn)
+        self.image_set = ImageSet(str(self.folder), tuple(folders.bands) or None, folders.range, folders.masks_drawn)
 
     def _add(self, image: str, label: str | None = None, drawing: Drawing | None = None) -> None:
         self.split.samples.append(
-            Sample(image, f"{self.folder}/{image}", label, self.coding, "", self.reading, drawing)
+            Sample(image, f"{self.folder}/{image}", label, self.encoding, "", self.image_set, drawing)
         )
 
     def without_labels(self) -> None:
@@ -64,9 +72,9 @@ class _Lister:
         for image in usual or self.images:
             self._add(image)
 
-    def from_coco(self, file: Path, coding: Coding) -> None:
+    def from_coco(self, file: Path, encoding: LabelEncoding) -> None:
         files = self.selection.files
-        drawings, missing = coco_drawings(file, self.folder, files, coding, self.folders.masks_drawn)
+        drawings, missing = coco_drawings(file, self.folder, files, encoding, self.folders.masks_drawn)
         if missing := list(filter(self.selection.wants, missing)):
             raise UserError(
                 f"{file} lists {listing(missing, 3)}, which {self.folder} does not hold; it has {listing(files[:2])}. "

@@ -9,10 +9,10 @@ from copt_uda.classes import IGNORE
 from copt_uda.inference.preprocessing import Size
 from copt_uda.io.images import Pixels
 
-from ..config.plan import Plan
+from ...config.plan import Plan
+from ..labels.masks import histogram
 from .batch import MARGIN, PADDING
-from .copies import Copy, nearest_positions, resize_nearest
-from .labels import histogram
+from .decoded import DecodedImage, nearest_positions, resize_nearest
 
 TRIES = 10
 """How many crops are tested before one more is taken as it is."""
@@ -44,13 +44,13 @@ class Cropper:
         self.rare_pixels = plan.rare_classes.crop_pixels
         self.padding = np.round(mean).astype(np.uint8)
 
-    def labelled(self, copy: Copy, wanted: int | None, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+    def labelled(self, copy: DecodedImage, wanted: int | None, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop and its labels. If it can, it shows the `wanted` class."""
         size = self._jittered(copy.size, rng)
         box = (self._aimed_box if self.aimed else self._papers_box)(copy.values, size, wanted, rng)
         return self._finish(resized_crop(copy.image, size, box), self._values(copy, size, box), IGNORE, rng)
 
-    def target(self, copy: Copy, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+    def target(self, copy: DecodedImage, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop, and which of its pixels the pseudo-labels may train."""
         size = self._jittered(copy.size, rng, least=min(self.data.crop / min(copy.size), 1))  # so it needs no padding
         box = self._box(size, rng)
@@ -65,7 +65,7 @@ class Cropper:
         zoom = max(self.data.scale_jitter ** rng.uniform(-1, 1), least)
         return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
 
-    def _values(self, copy: Copy, size: Size, box: Box) -> Pixels:
+    def _values(self, copy: DecodedImage, size: Size, box: Box) -> Pixels:
         (height, width), aimed = copy.values.shape, self.aimed
         rows, columns = nearest_positions(height, size[1], aimed), nearest_positions(width, size[0], aimed)
         return copy.values.take(rows[box.rows], 0).take(columns[box.columns], 1)

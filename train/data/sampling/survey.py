@@ -23,10 +23,10 @@ from copt_uda.io.files import atomic_path
 from copt_uda.io.images import Range, read_header, read_raster
 from copt_uda.progress import track
 
-from .cache import cache_folder
-from .labels import histogram
+from ..cache import cache_folder
+from ..labels.masks import histogram
+from ..listing.split import Sample, Split
 from .prefetch import prefetch
-from .split import Sample, Split
 
 _CACHE_VERSION = 2
 # The columns of a file's findings. Each class's count follows, and then each one's palette colour plus 1.
@@ -83,9 +83,9 @@ class Survey:
 
     def without_own_range(self) -> list[int]:
         """The positions of the samples that their role's range applies to."""
-        return [i for i, sample in enumerate(self.split.samples) if not sample.reading.range]
+        return [i for i, sample in enumerate(self.split.samples) if not sample.image_set.range]
 
-    def deep_range(self, positions: Sequence[int] | None = None) -> Range | None:
+    def value_range(self, positions: Sequence[int] | None = None) -> Range | None:
         """The span of the images that are deeper than 8 bits, less stray pixels and stray images."""
         black, _, _, white = self.levels[self.without_own_range() if positions is None else positions].T
         if not (deep := white > black).any():
@@ -97,8 +97,8 @@ class Survey:
 def survey(split: Split, *, decode_images: bool = False) -> Survey:
     """Labels are always read whole; 8-bit images only as far as their header, unless `decode_images`."""
     findings = np.zeros((len(split.samples), _COUNTS + 2 * len(split.classes)))
-    numbers = {reading: number for number, reading in enumerate(split.sets)}
-    keys = np.frombuffer(b"".join(_file_key(sample, numbers[sample.reading]) for sample in split.samples), np.int64)
+    numbers = {image_set: number for number, image_set in enumerate(split.sets)}
+    keys = np.frombuffer(b"".join(_file_key(sample, numbers[sample.image_set]) for sample in split.samples), np.int64)
     cache = _cache_file(split)
     known = _recall(cache, keys, findings) & (findings[:, _DECODED] >= decode_images)
 
@@ -124,9 +124,9 @@ def _inspect(split: Split, decode_image: bool, sample: Sample) -> tuple[NDArray[
     count, problems = len(split.classes), []
     found, path = np.zeros(_COUNTS + 2 * count), Path(sample.image)
     try:
-        header = read_header(path, sample.reading.bands)
+        header = read_header(path, sample.image_set.bands)
         if header.deep or decode_image:
-            raster = read_raster(path, sample.reading.bands)
+            raster = read_raster(path, sample.image_set.bands)
             if header.deep and len(values := real_values(raster.samples, raster.valid)):
                 found[[_BLACK, _WHITE, _LOW, _HIGH]] = *span(values), *np.quantile(values, [0.1, 0.9])
         found[[_DECODED, _WIDTH, _HEIGHT, _PAGES]] = header.deep or decode_image, *header.size, header.more_pages
@@ -170,7 +170,7 @@ def _file_key(sample: Sample, rules: int) -> bytes:
 
 def _cache_file(split: Split) -> Path:
     sets = [(r.folder and Path(r.folder).resolve(), r.bands, r.masks_drawn) for r in split.sets]
-    rules = [replace(coding, fix="") for coding in split.codings]
+    rules = [replace(encoding, fix="") for encoding in split.encodings]
     identity = _CACHE_VERSION, split.name, split.folder.resolve(), len(split.classes), sets, rules
     return cache_folder() / "statistics" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.npz"
 

@@ -1,1 +1,0 @@
-"""Labels as annotation tools export them: COCO JSON, LabelMe JSON and YOLO text."""

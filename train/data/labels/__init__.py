@@ -1,0 +1,1 @@
+"""Label formats: each gives the classes of one image, and nothing else."""

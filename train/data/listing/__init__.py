@@ -1,0 +1,1 @@
+"""Which files a role has, and which label belongs to which image."""
