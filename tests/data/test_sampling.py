@@ -17,6 +17,7 @@ from copt_uda.train.config.plan import architecture_of
 from copt_uda.train.data.dataset import load_data
 from copt_uda.train.data.listing.catalogue import Catalogue
 from copt_uda.train.data.listing.split import Split
+from copt_uda.train.data.sampling import decoded
 from copt_uda.train.data.sampling.batch import MARGIN, PADDING, USED, tensors_of
 from copt_uda.train.data.sampling.crops import Box, resized_crop
 from copt_uda.train.data.sampling.loader import Loader
