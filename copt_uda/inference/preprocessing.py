@@ -1,18 +1,17 @@
-"""How an image reaches a network. A model file stores this, so prediction equals validation."""
+"""How an image reaches a network. A model file stores this, so prediction equals validation.
+
+Settings are checked with this module, so it imports torch only to resize an image.
+"""
 
 import re
 from typing import Annotated, Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from pydantic import Field
-from torch import Tensor
 
-from ..io.depth import Ranges
-from ..io.images import Pixels, Range
-from ..precision import no_autocast
+from ..io.depth import Range, Ranges
+from ..io.raster import Pixels
 from ..schema import Schema
 
 Side = Annotated[int, Field(ge=1, le=16384)]
@@ -59,24 +58,23 @@ def needs_antialiasing(old_width: int, new_width: int) -> bool:
 
 
 def resize_image(image: Pixels, size: tuple[int, int]) -> Pixels:
+    import torch
+
     if image.shape[1::-1] == size:
         return image
     if needs_antialiasing(image.shape[1], size[0]):
-        return _shrink_by_area(image, size).round_().to(torch.uint8, memory_format=torch.contiguous_format).numpy()
+        turned = _shrink_rows(_shrink_rows(image, size[1]).swapaxes(0, 1), size[0])
+        return turned.round(out=turned).swapaxes(0, 1).astype(np.uint8, order="C")
     maps = torch.from_numpy(np.require(image, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
-    with no_autocast(maps.device):
-        resized: Tensor = F.interpolate(maps, size[::-1], mode="bilinear")
+    with torch.autocast("cpu", enabled=False):
+        resized: torch.Tensor = torch.nn.functional.interpolate(maps, size[::-1], mode="bilinear")
     return resized[0].permute(1, 2, 0).contiguous().numpy()
 
 
-def _shrink_by_area(image: NDArray[Any], size: tuple[int, int]) -> Tensor:
-    """Each new pixel of an H×W×C image is the mean of the area that it covers, in float32."""
-    lower = _shrink_rows(image, size[1])
-    return _shrink_rows(lower.numpy().swapaxes(0, 1), size[0]).transpose(0, 1)
+def _shrink_rows(image: NDArray[Any], new: int) -> NDArray[np.float32]:
+    """Each new row is the mean of the area that it covers. A few at a time, so that the floats stay in the cache."""
+    import torch
 
-
-def _shrink_rows(image: NDArray[Any], new: int) -> Tensor:
-    """A few rows at a time, so that the weights have few zeros and the floats stay in the cache."""
     old, result = len(image), torch.empty(new, *image.shape[1:], dtype=torch.float32)
     for top in range(0, new, _ROWS_AT_ONCE):
         edges = np.arange(top, min(top + _ROWS_AT_ONCE, new) + 1)[:, None] * old / new
@@ -85,4 +83,4 @@ def _shrink_rows(image: NDArray[Any], new: int) -> Tensor:
         weights = torch.from_numpy((overlap * new / old).astype(np.float32))
         band = torch.from_numpy(image[rows[0] : rows[-1] + 1].astype(np.float32, order="C"))
         torch.mm(weights, band.flatten(1), out=result[top : top + _ROWS_AT_ONCE].flatten(1))
-    return result
+    return result.numpy()
