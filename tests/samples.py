@@ -33,8 +33,10 @@ def sets(settings):
     return " ".join(f"--set '{key}={value}'" for key, value in settings.items())
 
 
+TINY_ENCODER = "test_efficientnet_ln"
+"""One of timm's: 350 kB, with four feature maps and no batch norm, but no stochastic depth either."""
 SMALL_MODEL = {
-    "model.encoder": "mit-b0",
+    "model.encoder": TINY_ENCODER,
     "model.weights": "random",
     "model.head_width": 8,
     "model.freeze_blocks": 0,
@@ -42,6 +44,8 @@ SMALL_MODEL = {
 TINY = sets({**SMALL_MODEL, "data.crop": 32, "report": "false"})
 TRAIN = f"copt-train --data data.yaml --embeddings text.pt {TINY}"
 """A run of a few milliseconds a step on `own_data`."""
+MIT = "--set model.encoder=mit-b0"
+"""For stochastic depth, or to spare a new process the import of timm. Its checkpoints take 65 MB."""
 
 
 def save(path, array, **options):
@@ -77,7 +81,7 @@ def own_data(images=3):
 
 def random_model(path="model.safetensors", classes=CITYSCAPES, size=(96, 64), window=None, **architecture):
     torch.manual_seed(0)
-    described = Architecture(**{"encoder": "mit-b0", "head_width": 8, **architecture})
+    described = Architecture(**{"encoder": TINY_ENCODER, "head_width": 8, **architecture})
     network = described.build(len(classes)).eval()
     torch.nn.init.normal_(network.head.classifier.weight)
     model = Model(network, described, classes, Preprocessing(size=size, window=window))

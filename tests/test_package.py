@@ -65,7 +65,7 @@ def test_stages_import_the_library_and_never_each_other():
 
 
 ROOMS = {
-    "copt_uda": ["io", "text", "models", "inference", "commands"],
+    "copt_uda": ["io", "models", "inference", "text", "commands"],
     "train": ["config", "data", "planning", "method", "records", "report", "scoring", "run", "launch", "commands"],
 }
 """A room imports only those before it."""

@@ -14,7 +14,7 @@ from pycocotools import mask as run_lengths
 from samples import TINY, metrics, save, scene
 
 from copt_uda import UserError
-from copt_uda.train.data.annotations import shapes
+from copt_uda.train.data.labels import shapes
 
 CLASSES = "classes: [ground, car, traffic light]\n"
 COCO, FOLDER = (f"{CLASSES}source: {{images: img, labels: {labels}}}" for labels in ("coco.json", "lab"))

@@ -7,12 +7,13 @@ import resource
 import signal
 import time
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 import torch
 from commands import call, ok, refused, start
-from samples import DATA_FILE, TRAIN, artifact, metrics, model_bytes, own_data, results_in_log, save, scene
+from samples import DATA_FILE, MIT, TRAIN, artifact, metrics, model_bytes, own_data, results_in_log, save, scene
 
 from copt_uda.train.method.step import AdaptationStep
 
@@ -50,7 +51,9 @@ def assert_as_if_left_alone(run, command=RUN):
 
 
 @pytest.mark.parametrize(
-    "model", ["", "--set model.encoder=dinov2-small --set model.freeze_blocks=11 --set data.crop=42"]
+    "model",
+    [MIT, "--set model.encoder=test_vit --set model.freeze_blocks=4"],
+    ids=["stochastic-depth", "frozen-blocks"],
 )
 def test_signals_save_the_run_and_harmless_settings_may_change(stopped, model):
     stopped(f"{RUN} {model} --out run", 5)
@@ -188,7 +191,9 @@ def test_without_out_a_run_on_other_embeddings_is_not_taken(stopped):
 def test_a_damaged_or_newer_checkpoint_is_refused(stopped):
     stopped(f"{RUN} --out run", 1)
     content, whole = torch.load("run/last.pt", weights_only=True), Path("run/last.pt").read_bytes()
-    Path("run/last.pt").write_bytes(whole[:5_000_000] + bytes(4096) + whole[5_004_096:])
+    largest = max(ZipFile("run/last.pt").infolist(), key=lambda entry: entry.file_size * ("/data/" in entry.filename))
+    middle = largest.header_offset + largest.file_size // 2
+    Path("run/last.pt").write_bytes(whole[:middle] + bytes(4096) + whole[middle + 4096 :])
     assert "is damaged" in refused("copt-train --resume --out run")
     torch.save(content | {"format_version": 99}, "run/last.pt")
     assert "Upgrade copt-uda" in refused("copt-train --resume --out run")

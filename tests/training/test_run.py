@@ -16,6 +16,7 @@ from commands import call, ok, refused, start
 from downloads import build
 from samples import (
     DATA_FILE,
+    MIT,
     TINY,
     TRAIN,
     artifact,
@@ -91,7 +92,7 @@ def test_only_the_geometry_that_is_set_changes():
 
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
-    process = start(f"{TRAIN} --steps 8", stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    process = start(f"{TRAIN} {MIT} --steps 8", stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = b""
     with pytest.raises(OSError):  # how a terminal ends
@@ -153,7 +154,7 @@ def test_running_out_of_memory_names_the_settings_that_help(monkeypatch):
         ("--set model.encoder=dinov2-small --set data.crop=64 --set model.hrda=true", "model.hrda=false"),
         ("--set model.encoder=dinov2-small --set data.crop=64", "data.crop to 56 or 70"),
         ("--set model.hrda=true --set data.crop=96", "data.crop=128"),
-        ("--set model.freeze_blocks=9", "has 8 blocks"),
+        ("--set model.encoder=mit-b0 --set model.freeze_blocks=9", "has 8 blocks"),
         ("--set masking.mode=source+target --set batch_size=3", "must be even"),
         ("--set feature_distance.classes=[bus]", "names bus"),
         ("--set model.encoder=swin_tiny_patch4_window7_224", "data.crop=224"),
@@ -231,7 +232,7 @@ def test_weights_that_cannot_be_fetched_stop_the_run():
             "HF_HOME": "hub",
             "HF_HUB_OFFLINE": "1",
         }
-        process = start(f"{TRAIN} --set model.weights=pretrained --out run", env=os.environ | hub)
+        process = start(f"{TRAIN} {MIT} --set model.weights=pretrained --out run", env=os.environ | hub)
         output = process.communicate()[0]
     assert process.returncode == 1 and "nvidia/mit-b0 cannot be fetched" in output and "Traceback" not in output
     assert not Path("run").exists()
@@ -252,7 +253,7 @@ def test_fine_tuning_starts_from_a_models_weights_by_class_name():
     ok(f"copt-train --data data.yaml --embeddings text.pt --init first --steps 1 --out second {alone} {still}")
     first, second = load_model("first").network, load_model("second").network
     assert second.head.classifier.weight.equal(first.head.classifier.weight[[0, 13, 11]])
-    assert second.encoder.stages[3].norm.bias.equal(first.encoder.stages[3].norm.bias)
+    torch.testing.assert_close(second.encoder.state_dict(), first.encoder.state_dict(), rtol=0, atol=0)
     assert [key for key in log_rows("second")[0] if key.startswith("loss/")] == ["loss/source", "loss/copt"]
 
 
