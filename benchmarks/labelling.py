@@ -16,15 +16,17 @@ import torch
 import yaml
 
 from copt_uda.embed.averaging import class_means
-from copt_uda.embed.clip import ClipEncoder, both_towers
-from copt_uda.embed.label.features import WORKING_SIZE, ClipPatches, DinoPatches, Features
-from copt_uda.embed.label.scores import probabilities
+from copt_uda.embed.clip import ClipEncoder
 from copt_uda.embed.prompts import DEFAULT_TEMPLATE, Template
 from copt_uda.inference.preprocessing import fitted_size
 from copt_uda.io.files import write_text
 from copt_uda.models.layers import resize
 from copt_uda.progress import track
 from copt_uda.prompt_gen.paper import paper_answers
+from copt_uda.text.dense.features import ClipPatches, DinoPatches, Features
+from copt_uda.text.dense.hub import both_towers
+from copt_uda.text.dense.scorer import WORKING_SIZE
+from copt_uda.text.dense.scores import probabilities
 from copt_uda.train.config.schema import DataConfig
 from copt_uda.train.data.listing.catalogue import Catalogue
 from copt_uda.train.data.listing.split import Sample, Split
@@ -65,19 +67,19 @@ def measure(shift: str, split: Split, sample: Sample) -> dict[str, Any]:
     (dino, clips), image, truth = image_encoders(), split.read_picture(sample, None).pixels, split.read_label(sample)
     size, count, results = fitted_size(image.shape[1::-1], WORKING_SIZE), len(split.classes), {}
     start = time.process_time()
-    looks, shared = dino(image, size), time.process_time() - start
+    dino_map, shared = dino(image, size), time.process_time() - start
     for model, clip in clips.items():
         variants = embeddings(model, split.classes.names, DOMAINS[shift])
         start = time.process_time()
-        features, seconds = Features(clip(image, size), looks), shared + time.process_time() - start
+        features, seconds = Features(clip(image, size), dino_map), shared + time.process_time() - start
         for kind, vectors in variants.items():
             start = time.process_time()
             logits = resize(probabilities(image, features, vectors).log()[None], truth.shape)[0]
-            confidence, rows = (part.numpy() for part in logits.softmax(0).max(0))
-            kept = [confusion_matrix(truth, np.where(confidence >= least, rows, count), count) for least in THRESHOLDS]
+            confidence, indices = (part.numpy() for part in logits.softmax(0).max(0))
+            kept = [confusion_matrix(truth, np.where(confidence >= least, indices, count), count) for least in THRESHOLDS]
             results[f"{model}, {kind}"] = {
                 "cpu_seconds": seconds + time.process_time() - start,
-                "confusion": confusion_matrix(truth, rows, count).tolist(),
+                "confusion": confusion_matrix(truth, indices, count).tolist(),
                 "right_and_kept": [[int(matrix.trace()), int(matrix[:, :-1].sum())] for matrix in kept],
             }
     return results

@@ -12,8 +12,9 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from copt_uda.errors import UserError, listing
+from copt_uda.text.dense.hub import loading
 
-from .encoder import device, loading
+from .encoder import device
 
 
 class CausalLMEncoder:

@@ -1,56 +1,21 @@
 """The text tower of an open_clip model."""
 
-import logging
-import re
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import open_clip
 from open_clip.transformer import TextTransformer
 from torch import Tensor
 
-from copt_uda.errors import UserError, listing, nearest
+from copt_uda.text.dense.hub import both_towers, loading, resolve_clip
 
-from .encoder import device, loading
-
-
-def _resolve(model: str) -> tuple[str, str | None]:
-    """The architecture and weights that `--model` names."""
-    logging.getLogger("open_clip").setLevel(logging.CRITICAL)  # it logs each error that it then raises
-    if model.startswith(("hf-hub:", "local-dir:")):
-        return model, None
-    if Path(model).is_dir():
-        return f"local-dir:{model}", None
-    known = {name.lower(): name for name in open_clip.list_models()}
-    # OpenAI writes ViT-B/32 for ViT-B-32.
-    typed, *rest = re.split("[:/]", re.sub(r"^(ViT-\w)/", r"\1-", model), maxsplit=1)
-    if not (name := known.get(typed.lower())):
-        raise UserError(
-            f"open_clip has no model {typed!r}; the nearest is {nearest(typed, known.values())}. "
-            "--model takes ARCHITECTURE:WEIGHTS, hf-hub:OWNER/NAME or a local folder."
-        )
-    tags = open_clip.list_pretrained_tags_by_model(name)
-    tag = rest[0] if rest else tags[0] if len(tags) == 1 else "openai"
-    if not (config := open_clip.get_pretrained_cfg(name, tag)) and not Path(tag).is_file():
-        raise UserError(
-            f"{name} has no weights {tag!r}. Write --model {name}:WEIGHTS, "
-            f"with a weights file{' or one of ' if tags else ''}{listing(tags, 20)}."
-        )
-    # With the other activation these weights would load, and give wrong vectors.
-    if config.get("quick_gelu") and f"{name}-quickgelu".lower() in known:
-        name += "-quickgelu"
-    return name, tag
-
-
-def both_towers(model: str) -> Any:
-    return open_clip.create_model(*_resolve(model), force_custom_text=True, require_pretrained=True)
+from .encoder import device
 
 
 class ClipEncoder:
     def __init__(self, model: str) -> None:
-        name, weights = _resolve(model)
+        name, weights = resolve_clip(model)
         self.model = f"{name}:{weights}" if weights else name
         with loading(self.model):
             self.tokenizer = open_clip.get_tokenizer(name)

@@ -29,11 +29,11 @@ class Template:
 
     def _filled(self, name: str, attribute: str) -> str:
         values = {"<class>": " ".join(name.replace("_", " ").split()), "<attribute>": attribute}
-        return _FIELD.sub(lambda found: values[found[0]], self.text)
+        return _FIELD.sub(lambda match: values[match[0]], self.text)
 
 
-def _field(found: re.Match[str]) -> str:
-    name = found[0][1:-1].strip().lower()
+def _field(match: re.Match[str]) -> str:
+    name = match[0][1:-1].strip().lower()
     if name not in ("class", "attribute"):
-        raise UserError(f"--template has the unknown field {found[0]}. Its fields are <class> and <attribute>.")
+        raise UserError(f"--template has the unknown field {match[0]}. Its fields are <class> and <attribute>.")
     return f"<{name}>"

@@ -7,7 +7,9 @@ from sentence_transformers import SentenceTransformer
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from .encoder import device, loading
+from copt_uda.text.dense.hub import loading
+
+from .encoder import device
 
 
 class SentenceEncoder:

@@ -15,8 +15,8 @@ BACKGROUNDS = ("background", "bg", "none", "other", "rest")
 
 
 class Labels(NamedTuple):
-    rows: Pixels
-    """Each pixel's class as its position in the class set, or IGNORE."""
+    indices: Pixels
+    """Each pixel's class index, or IGNORE."""
     confidence: NDArray[np.float32] | None = None
     """The probability of that class."""
 
@@ -25,7 +25,7 @@ class Labels(NamedTuple):
         if valid is None:
             return self
         confidence = None if self.confidence is None else self.confidence * valid
-        return Labels(np.where(valid, self.rows, np.uint8(IGNORE)), confidence)
+        return Labels(np.where(valid, self.indices, np.uint8(IGNORE)), confidence)
 
 
 def no_class_value(classes: ClassSet) -> int:
@@ -34,26 +34,26 @@ def no_class_value(classes: ClassSet) -> int:
     return next(value for value in range(highest, -1, -1) if value not in classes.values)
 
 
-def to_values(rows: Pixels, classes: ClassSet, unlabelled: int | None = None) -> Mask:
-    """Positions in the class set as the data set's label values. IGNORE becomes `unlabelled`."""
+def to_values(indices: Pixels, classes: ClassSet, unlabelled: int | None = None) -> Mask:
+    """Class indices as the data set's label values. IGNORE becomes `unlabelled`."""
     rest = no_class_value(classes) if unlabelled is None else unlabelled
     values = [*classes.values, *[rest] * (256 - len(classes))]
     table: Mask = np.array(values, np.uint8 if max(values) < 256 else np.uint16)
-    return table[rows]
+    return table[indices]
 
 
-def colourise(rows: Pixels, classes: ClassSet) -> Pixels:
+def colourise(indices: Pixels, classes: ClassSet) -> Pixels:
     """Class colours, with black for ignored pixels."""
     palette = np.zeros((256, 3), np.uint8)
     palette[: len(classes)] = classes.colours
-    return palette.take(rows, axis=0)
+    return palette.take(indices, axis=0)
 
 
-def overlay(image: Pixels, rows: Pixels, classes: ClassSet) -> Pixels:
+def overlay(image: Pixels, indices: Pixels, classes: ClassSet) -> Pixels:
     """The image, half covered by the class colours. The background and ignored pixels stay as they are."""
     painted = np.zeros(256, bool)
     painted[: len(classes)] = [class_key(name) not in BACKGROUNDS for name in classes.names]
-    photo, colours = Image.fromarray(image), Image.fromarray(rows)
+    photo, colours = Image.fromarray(image), Image.fromarray(indices)
     colours.putpalette(np.array(classes.colours, np.uint8).tobytes())
     blend = Image.blend(photo, colours.convert("RGB"), 0.5)
-    return np.array(Image.composite(blend, photo, Image.fromarray(painted[rows])))
+    return np.array(Image.composite(blend, photo, Image.fromarray(painted[indices])))

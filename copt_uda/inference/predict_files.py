@@ -67,9 +67,9 @@ def _write(job: Job, picture: Picture, labels: Labels, classes: ClassSet, unlabe
     geo = picture.geo if job.mask.suffix == ".tif" else None
     with ExitStack() as stack:
         mask, blend = (stack.enter_context(atomic_path(path)) for path in (job.mask, job.overlay))
-        _write_grey(mask, to_values(labels.rows, classes, unlabelled), geo, unlabelled)
+        _write_grey(mask, to_values(labels.indices, classes, unlabelled), geo, unlabelled)
         # Writing to a file itself, Pillow's JPEG encoder does not notice a full disk.
-        painted = Image.fromarray(overlay(picture.pixels, labels.rows, classes))
+        painted = Image.fromarray(overlay(picture.pixels, labels.indices, classes))
         painted.save(encoded := BytesIO(), "JPEG", quality=OVERLAY_QUALITY, comment=MARK)
         blend.write_bytes(encoded.getbuffer())
         if job.confidence and labels.confidence is not None:

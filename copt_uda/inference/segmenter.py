@@ -65,7 +65,7 @@ class Segmenter:
     def predict(self, image: ImageLike) -> Mask:
         """The H×W mask, in the data set's label values, of a file, a PIL image or an RGB or grey array."""
         picture = self.read_picture(image)
-        return to_values(self.label(picture.pixels).where(picture.valid).rows, self.model.classes)
+        return to_values(self.label(picture.pixels).where(picture.valid).indices, self.model.classes)
 
     @torch.no_grad()
     def probabilities(self, image: ImageLike) -> NDArray[np.float32]:
@@ -103,8 +103,8 @@ class Segmenter:
         return array_picture(array, value_range)
 
     def predict_indices(self, image: Pixels, size: tuple[int, int] | None = None) -> Pixels:
-        """Each pixel's class as its position in the class set, at `size` (width, height) or the image's."""
-        return self.label(image, size).rows
+        """Each pixel's class index, at `size` (width, height) or the image's."""
+        return self.label(image, size).indices
 
     @torch.no_grad()
     def label(self, image: Pixels, size: tuple[int, int] | None = None, *, confidence: bool = False) -> Labels:
@@ -116,9 +116,9 @@ class Segmenter:
                 parts = [best_labels(band, (band.shape[2], width), confidence) for band in bands]
             else:
                 parts = [best_labels(torch.cat(list(bands), dim=2), (height, width), confidence)]
-        rows = np.concatenate([part.rows for part in parts])
+        indices = np.concatenate([part.indices for part in parts])
         levels = [part.confidence for part in parts if part.confidence is not None]
-        return Labels(rows, np.concatenate(levels) if levels else None)
+        return Labels(indices, np.concatenate(levels) if levels else None)
 
     def network_input(self, image: Pixels) -> Tensor:
         """The image after the resize rule, as 1×3×H×W bytes on the model's device."""
@@ -131,10 +131,10 @@ def best_labels(logits: Tensor, size: tuple[int, int], confidence: bool) -> Labe
     groups = (some.contiguous() for some in logits.split(max(_LOGITS_AT_ONCE // (size[0] * size[1]), 1), dim=1))
     classes = (scores for some in groups for scores in (some if some.shape[2:] == size else resize(some, size))[0])
     best = next(classes).clone()
-    rows, total = torch.zeros_like(best, dtype=torch.uint8), best.clone() if confidence else None
-    for row, scores in enumerate(classes, 1):
-        rows.masked_fill_(scores > best, row)
+    indices, total = torch.zeros_like(best, dtype=torch.uint8), best.clone() if confidence else None
+    for index, scores in enumerate(classes, 1):
+        indices.masked_fill_(scores > best, index)
         torch.maximum(best, scores, out=best)
         if total is not None:
             torch.logaddexp(total, scores, out=total)
-    return Labels(rows.cpu().numpy(), None if total is None else best.sub_(total).exp_().cpu().numpy())
+    return Labels(indices.cpu().numpy(), None if total is None else best.sub_(total).exp_().cpu().numpy())

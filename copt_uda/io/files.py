@@ -44,11 +44,11 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def check_format_version(found: object, supported: int, path: Path, kind: str) -> None:
+def check_format_version(version: object, supported: int, path: Path, kind: str) -> None:
     """Refuse a file that is not a `kind` (such as "checkpoint"), or is one from a later release."""
-    if not isinstance(found, int) or found < 1:
+    if not isinstance(version, int) or version < 1:
         raise UserError(f"{path} is not a copt-uda {kind}: it has no format version.")
-    if found > supported:
+    if version > supported:
         raise UserError(
-            f"{path} has {kind} format {found}, and this release reads up to {supported}. Upgrade copt-uda."
+            f"{path} has {kind} format {version}, and this release reads up to {supported}. Upgrade copt-uda."
         )

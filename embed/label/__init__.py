@@ -1,1 +1,1 @@
-"""Masks from class names alone: CLIP names each patch, and DINOv2 says which patches belong together."""
+"""`copt-label`: masks from class names alone."""

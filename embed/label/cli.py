@@ -26,7 +26,7 @@ def label(
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the results go.")] = Path("labelled"),
     data: Annotated[
         Path | None,
-        typer.Option(metavar="YAML", help="Use this data file's classes and label values, not the artifact's rows."),
+        typer.Option(metavar="YAML", help="Use this data file's classes and label values, not the artifact's classes."),
     ] = None,
     model: Annotated[
         str | None,
@@ -58,14 +58,15 @@ def label(
     from copt_uda.inference.predict_files import plan_outputs, predict_files
     from copt_uda.inference.segmenter import Segmenter
     from copt_uda.inference.sizes import size_option, tell_of_shrinking
+    from copt_uda.text.dense.scorer import WORKING_SIZE
 
-    from .features import WORKING_SIZE, DinoPatches
     from .inputs import Inputs
-    from .labeller import Labeller, LearntClasses, TextLabeller
+    from .labeller import Labeller, LearntClasses
 
     chosen, sides, inputs = pick_device(device), size_option(size), Inputs(artifact, data)
     jobs = plan_outputs(images, out, overwrite, confidence=confidence)
     learnt = LearntClasses(Segmenter.load(model, chosen, sides).model, unseen or [], inputs.classes) if model else None
+    text = inputs.scorer(chosen)
     if supplied := learnt.lacking if learnt else inputs.classes.names:
         notice(f"{artifact} ({inputs.artifact.model}) supplies {listing(supplied, 20)}.")
     else:
@@ -75,9 +76,8 @@ def label(
     if not size:
         tell_of_shrinking((job.image for job in jobs), WORKING_SIZE, _IF_SHRUNK)
     limit = None if sides == "native" else sides or WORKING_SIZE
-    text = TextLabeller(inputs.clip(chosen), DinoPatches(chosen), inputs.embeddings.to(chosen), limit)
     read = partial(inputs.read_picture, usual=learnt.segmenter.model.preprocessing if learnt else None)
-    predict_files(Labeller(read, text, learnt, min_confidence), inputs.classes, jobs, out, inputs.unlabelled)
+    predict_files(Labeller(read, text, limit, learnt, min_confidence), inputs.classes, jobs, out, inputs.unlabelled)
 
 
 def main() -> None:

@@ -16,10 +16,7 @@ from copt_uda.inference.masks import no_class_value
 from copt_uda.inference.preprocessing import Preprocessing
 from copt_uda.io.depth import Ranges
 from copt_uda.io.images import Picture, read_picture
-
-from ..clip import both_towers
-from ..encoder import loading
-from .features import ClipPatches
+from copt_uda.text.dense.scorer import NoImageTower, TextScorer
 
 BEST_MODEL = "ViT-B-16-quickgelu:openai"
 
@@ -40,28 +37,18 @@ class Inputs:
                 f"{self.data_file or self.artifact_file} has {len(self.classes):,} classes, and a mask holds up to "
                 f"{MAX_CLASSES}. Choose some in a data file, and give it as --data."
             )
-        if artifact.encoder != "clip" or not artifact.model:
-            origin = (
-                f"the {artifact.encoder} encoder"
-                if artifact.encoder in ("sentence", "mistral")
-                else "an encoder of your own"
-            )
-            raise self._unusable(f"its vectors are from {origin}, and only CLIP's can be compared with images")
-        self.embeddings = artifact.rows_for(self.classes.names, str(self.data_file))
 
-    def clip(self, device: torch.device) -> ClipPatches:
-        with loading(self.artifact.model, "`copt-embed --model`"):
-            tower = both_towers(self.artifact.model).visual
-        if not ClipPatches.reads(tower, self.embeddings.shape[1]):
-            raise self._unusable(f"{self.artifact.model} has no plain vision transformer that matches its vectors")
-        return ClipPatches(tower, device)
-
-    def _unusable(self, why: str) -> UserError:
-        table = self.artifact.attributes_file
-        prompts = ["--attributes", table] if Path(table).is_file() else ["--template", "a photo of a <class>"]
-        classes = str(self.data_file or self.artifact_file)
-        line = shlex.join(["copt-embed", "--encoder", "clip", "--model", BEST_MODEL, "--classes", classes, *prompts])
-        return UserError(f"{self.artifact_file} cannot label images: {why}. Make one that can:\n  {line}")
+    def scorer(self, device: torch.device) -> TextScorer:
+        try:
+            return TextScorer(self.artifact, self.classes.names, device, str(self.data_file))
+        except NoImageTower as why:
+            table = self.artifact.attributes_file
+            prompts = ["--attributes", table] if Path(table).is_file() else ["--template", "a photo of a <class>"]
+            classes = str(self.data_file or self.artifact_file)
+            line = ["copt-embed", "--encoder", "clip", "--model", BEST_MODEL, "--classes", classes, *prompts]
+            raise UserError(
+                f"{self.artifact_file} cannot label images: {why}. Make one that can:\n  {shlex.join(line)}"
+            ) from None
 
     def read_picture(self, image: Path, usual: Preprocessing | None = None) -> Picture:
         """A `range` or `bands` that the data file does not give is a trained model's `usual` one."""

@@ -53,13 +53,13 @@ def evaluate(
     pretrained = evaluation.pretrained_encoder() if tsne else None
     summary: dict[str, Any] = {"miou": None, **{key: {} for key in MEASURES}}
     try:
-        found = evaluation.validation_set()
+        survey = evaluation.validation_set()
     except UserError as error:
         if tsne or per_image or not submission:
             raise
         notice(f"There are no scores, only the submission. {error}")
     else:
-        split, scores = found.split, evaluation.scores(found)
+        split, scores = survey.split, evaluation.scores(survey)
         summary = scores.summary(evaluation.config.data.source)
         if not as_json:
             say(f"{split.name}, {len(split.samples):,} images:\n{score_table(summary)}")
@@ -69,7 +69,7 @@ def evaluate(
         if tsne and pretrained:
             from ..scoring.tsne import draw_tsne
 
-            draw_tsne(evaluation.segmenter, pretrained, split, evaluation.range_for(found), tsne)
+            draw_tsne(evaluation.segmenter, pretrained, split, evaluation.range_for(survey), tsne)
             print(f"Drew {tsne}", file=sys.stderr)
     if submission and test_split:
         write_submission(evaluation.segmenter, test_split, submission)

@@ -58,22 +58,22 @@ class Evaluation:
         return make_config(preset, file=None if preset else self.run_config, data=data, settings=settings)
 
     def validation_set(self) -> Survey:
-        found = survey_role(self.catalogue, "val")
-        if found is None:
+        survey = survey_role(self.catalogue, "val")
+        if survey is None:
             raise UserError("The data has no validation set. Add a `val` entry with images and labels to its file.")
-        refuse_problems([found])
-        for remark in remarks("val", found):
+        refuse_problems([survey])
+        for remark in remarks("val", survey):
             notice(remark)
-        return found
+        return survey
 
-    def range_for(self, found: Survey) -> Range | None:
-        return self.range or val_range(found, self.segmenter.model.preprocessing.range)
+    def range_for(self, survey: Survey) -> Range | None:
+        return self.range or val_range(survey, self.segmenter.model.preprocessing.range)
 
-    def scores(self, found: Survey) -> Scores:
-        stored, used = self.segmenter.model.preprocessing.range, self.range_for(found)
+    def scores(self, survey: Survey) -> Scores:
+        stored, used = self.segmenter.model.preprocessing.range, self.range_for(survey)
         if stored and used and used != stored and not self.range:
             notice(own_range_notice(stored, used))
-        return evaluate(self.segmenter, found, used, self.processes)
+        return evaluate(self.segmenter, survey, used, self.processes)
 
     def pretrained_encoder(self) -> Encoder:
         """The encoder before training: a whole published checkpoint holds it, and otherwise it is fetched."""

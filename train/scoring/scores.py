@@ -47,7 +47,7 @@ def mean_iou(iou: dict[str, float | None], without: tuple[str, ...] = ()) -> flo
 
 @dataclass
 class Scores:
-    found: Survey
+    survey: Survey
     by_condition: dict[str, NDArray[np.int64]]
     by_image: dict[str, dict[str, dict[str, float | None]]]
     """Of this process's share of the images."""
@@ -58,7 +58,7 @@ class Scores:
 
     def summary(self, source: str | None) -> dict[str, Any]:
         """What `metrics.json` and `copt-eval --json` hold. `source` is what the model was trained on."""
-        split = self.found.split
+        split = self.survey.split
         scores = class_scores(self.confusion, split.classes)
         iou = scores["iou"]
         summary: dict[str, Any] = {"miou": mean_iou(iou)}
@@ -67,13 +67,13 @@ class Scores:
             summary["conditions"] = {
                 name: mean_iou(class_scores(m, split.classes)["iou"]) for name, m in conditions.items()
             }
-        return summary | scores | {"val": describe(self.found)}
+        return summary | scores | {"val": describe(self.survey)}
 
 
-def evaluate(segmenter: Segmenter, found: Survey, value_range: Range | None, processes: Processes) -> Scores:
+def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, processes: Processes) -> Scores:
     """Score at the labels' own size. Each process takes its share of the images, and all get the totals."""
-    split, by_image = found.split, {}
-    count, to_split = len(split.classes), _rows_in(split.classes, segmenter.model.classes)
+    split, by_image = survey.split, {}
+    count, to_split = len(split.classes), _indices_in(split.classes, segmenter.model.classes)
     conditions = sorted({sample.condition for sample in split.samples})
     matrices = np.zeros((len(conditions), count, count + 1), np.int64)
     samples = split.samples[processes.rank :: processes.count]
@@ -95,14 +95,14 @@ def evaluate(segmenter: Segmenter, found: Survey, value_range: Range | None, pro
     if problem := processes.first_of(problem):
         raise UserError(problem)
     totals = processes.sum(torch.from_numpy(matrices)).numpy()
-    return Scores(found, dict(zip(conditions, totals, strict=True)), by_image)
+    return Scores(survey, dict(zip(conditions, totals, strict=True)), by_image)
 
 
-def _rows_in(wanted: ClassSet, known: ClassSet) -> Pixels:
-    """For each of a model's `known` classes, its row in the data's `wanted` ones."""
-    if missing := [name for name, row in zip(wanted.names, known.indices(wanted.names), strict=True) if row is None]:
+def _indices_in(wanted: ClassSet, known: ClassSet) -> Pixels:
+    """For each of a model's `known` classes, its index in the data's `wanted` ones."""
+    if missing := [name for name, index in zip(wanted.names, known.indices(wanted.names), strict=True) if index is None]:
         raise UserError(
             f"The data has classes that the model has not: {listing(missing)}. "
             f"Name data with the model's classes ({listing(known.names)}) through --preset or --data."
         )
-    return np.array([IGNORE if row is None else row for row in wanted.indices(known.names)], np.uint8)
+    return np.array([IGNORE if index is None else index for index in wanted.indices(known.names)], np.uint8)

@@ -34,8 +34,8 @@ def write_submission(segmenter: Segmenter, split: Split, path: Path) -> None:
     images = prefetch(lambda sample: (Path(sample.image).name, segmenter.read(sample.image)), split.samples, 1)
     with atomic_path(path) as scratch, ZipFile(scratch, "w") as archive:
         for name, image in track(images, "Predicting", len(split.samples)):
-            rows = segmenter.predict_indices(image)
+            indices = segmenter.predict_indices(image)
             for folder, values in data_set(split.name).submission.items():
                 png = io.BytesIO()
-                Image.fromarray(np.array(values, np.min_scalar_type(max(values)))[rows]).save(png, "PNG")
+                Image.fromarray(np.array(values, np.min_scalar_type(max(values)))[indices]).save(png, "PNG")
                 archive.writestr(folder + name, png.getvalue())

@@ -29,7 +29,7 @@ def score_table(summary: dict[str, Any]) -> str:
 
 def write_per_image(scores: Scores, path: Path) -> None:
     """A row for each image. Names get an apostrophe where a spreadsheet would not leave them as text."""
-    names = scores.found.split.classes.names
+    names = scores.survey.split.classes.names
     with (
         atomic_path(path, overwrite=False) as scratch,
         scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,

@@ -28,33 +28,33 @@ def class_features(
     """For each encoder, the mean feature of each class in each image; and the class of each such point."""
     network = segmenter.model.network
     points: list[list[torch.Tensor]] = [[] for _ in encoders]
-    rows: list[int] = []
+    indices: list[int] = []
     samples = split.samples[:: -(-len(split.samples) // MOST_IMAGES)]
     for sample in track(samples, "Encoding", len(samples)):
         whole = segmenter.network_input(split.read_picture(sample, value_range).pixels)
         images = network.normalise(whole[:, :, :MOST_SIDE, :MOST_SIDE])
         maps = [network.last_features(images, encoder)[0].cpu() for encoder in encoders]
         labels = split.read_label(sample)
-        for axis in range(2):  # the label at each cell's centre
+        for axis in range(2):  # the label at the centre of each feature-map position
             seen = labels.shape[axis] * images.shape[2 + axis] / whole.shape[2 + axis]
-            cells = maps[0].shape[1 + axis]
-            labels = labels.take(((np.arange(cells) + 0.5) * seen / cells).astype(int), axis)
-        for row in np.unique(labels[labels != IGNORE]).tolist():
-            rows.append(row)
-            for found, features in zip(points, maps, strict=True):
-                found.append(features[:, torch.from_numpy(labels == row)].mean(1))
-    if len(rows) < 4:
-        raise UserError(f"{split.name} gives only {len(rows)} class features, too few for a t-SNE. Add images.")
-    return [torch.stack(found).numpy() for found in points], rows
+            positions = maps[0].shape[1 + axis]
+            labels = labels.take(((np.arange(positions) + 0.5) * seen / positions).astype(int), axis)
+        for index in np.unique(labels[labels != IGNORE]).tolist():
+            indices.append(index)
+            for means, features in zip(points, maps, strict=True):
+                means.append(features[:, torch.from_numpy(labels == index)].mean(1))
+    if len(indices) < 4:
+        raise UserError(f"{split.name} gives only {len(indices)} class features, too few for a t-SNE. Add images.")
+    return [torch.stack(means).numpy() for means in points], indices
 
 
 def draw_tsne(segmenter: Segmenter, pretrained: Encoder, split: Split, value_range: Range | None, path: Path) -> None:
     encoders = {"Pretrained encoder": pretrained, "Trained encoder": segmenter.model.network.encoder}
-    features, rows = class_features(segmenter, list(encoders.values()), split, value_range)
-    colours = np.array(hex_colours(split.classes))[rows]
+    features, indices = class_features(segmenter, list(encoders.values()), split, value_range)
+    colours = np.array(hex_colours(split.classes))[indices]
     with new_figure(12, 5.2) as figure:
         for axes, title, points in zip(figure.subplots(1, 2), encoders, features, strict=True):
-            flat = TSNE(perplexity=min(30, (len(rows) - 1) / 3), metric="cosine", random_state=0).fit_transform(points)
+            flat = TSNE(perplexity=min(30, (len(indices) - 1) / 3), metric="cosine", random_state=0).fit_transform(points)
             axes.scatter(*flat.T, c=colours, s=14, linewidths=0)
             axes.set(title=title, xticks=[], yticks=[])
         figure.supxlabel(f"t-SNE of {split.name}. A point is one class's mean feature in one image.", fontsize=9)

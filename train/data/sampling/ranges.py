@@ -22,20 +22,20 @@ def spoiled(levels: NDArray[np.float64], used: Range) -> NDArray[np.bool_]:
     return np.asarray((white > black) & (saturated | (white - black < width / 12)))
 
 
-def _suits(found: Survey, positions: list[int], used: Range) -> bool:
-    levels = found.levels[positions]
+def _suits(survey: Survey, positions: list[int], used: Range) -> bool:
+    levels = survey.levels[positions]
     return bool(spoiled(levels, used).sum() < MISFIT_SHARE * max((levels[:, 3] > levels[:, 0]).sum(), 1))
 
 
-def separate_sets(found: Survey) -> None:
+def separate_sets(survey: Survey) -> None:
     """Give a range of its own to each set that the first one's would spoil, such as 16-bit beside 12-bit scans."""
     first = None
-    for image_set, positions in found.split.sets.items():
-        if not image_set.range and (own := found.value_range(positions)):
+    for image_set, positions in survey.split.sets.items():
+        if not image_set.range and (own := survey.value_range(positions)):
             first = first or own
-            if own != first and not _suits(found, positions, first):
+            if own != first and not _suits(survey, positions, first):
                 image_set.range = own
-                found.split.notices.append(f"The images in {image_set.folder} have a range of their own, {_text(own)}.")
+                survey.split.notices.append(f"The images in {image_set.folder} have a range of their own, {_text(own)}.")
 
 
 def val_range(val: Survey, stored: Range | None) -> Range | None:
@@ -48,11 +48,11 @@ def choose_ranges(
     surveys: Mapping[str, Survey], stated: Range | None, source: Range | None, target: Range | None
 ) -> dict[str, Range | None]:
     """What the settings or the data file state, and otherwise what is measured. A model stores the target's."""
-    measured = {role: found.value_range() for role, found in surveys.items()}
+    measured = {role: survey.value_range() for role, survey in surveys.items()}
     image_sets = surveys["target"].split.sets if "target" in surveys else {}
     of_sets = None if measured.get("target") else next((each.range for each in image_sets if each.range), None)
-    found = measured.get("target") or measured.get("val") or measured.get("source")
-    stored = target or of_sets or stated or found
+    survey = measured.get("target") or measured.get("val") or measured.get("source")
+    stored = target or of_sets or stated or survey
     val = target or stated or (val_range(surveys["val"], stored) if "val" in surveys else stored)
     return {"source": source or stated or measured.get("source"), "target": stored, "val": val}
 
@@ -71,12 +71,12 @@ def range_notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | No
         said.append(own_range_notice(target, val))
     for role, used in ranges.items():
         if used and role in surveys:
-            found, positions = surveys[role], surveys[role].without_own_range()
-            black, _, _, white = found.levels[positions].T
+            survey, positions = surveys[role], surveys[role].without_own_range()
+            black, _, _, white = survey.levels[positions].T
             lost = (white > black) & (
                 np.minimum(white, used[1]) - np.maximum(black, used[0]) < (used[1] - used[0]) / 32
             )
-            if names := [found.split.samples[positions[i]].image for i in np.flatnonzero(lost)]:
+            if names := [survey.split.samples[positions[i]].image for i in np.flatnonzero(lost)]:
                 said.append(
                     f"The {role}'s range, {_text(used)}, leaves few grey levels in {listing(names, 3)}. If they are of "
                     "another kind, list them as a set of their own."

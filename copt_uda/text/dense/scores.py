@@ -6,10 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from copt_uda.inference.preprocessing import resize_image
-from copt_uda.io.images import Pixels
-from copt_uda.models.layers import resize
-
+from ...inference.preprocessing import resize_image
+from ...io.images import Pixels
+from ...models.layers import resize
 from .features import Features
 
 VOTE_SCALE = 200
@@ -27,21 +26,21 @@ FLOOR = 1e-3
 def probabilities(image: Pixels, features: Features, embeddings: Tensor) -> Tensor:
     """K×h×w, finer than the patches and coarser than the working size."""
     votes = _votes(features, F.normalize(embeddings, dim=1))
-    return _follow_edges(_agree(votes, features.looks), image)
+    return _follow_edges(_agree(votes, features.dino), image)
 
 
 def _votes(features: Features, classes: Tensor) -> Tensor:
     """Each patch's choice of class, averaged over the scales."""
     votes = []
-    for vectors in features.names:
-        cosines = resize(torch.einsum("kd,dhw->khw", classes, vectors)[None], features.looks.shape[1:])[0]
+    for vectors in features.clip:
+        cosines = resize(torch.einsum("kd,dhw->khw", classes, vectors)[None], features.dino.shape[1:])[0]
         votes.append((VOTE_SCALE * (cosines - CLASS_BIAS * cosines.mean((1, 2), keepdim=True))).softmax(0))
     return torch.stack(votes).mean(0)
 
 
-def _agree(votes: Tensor, looks: Tensor) -> Tensor:
+def _agree(votes: Tensor, dino: Tensor) -> Tensor:
     """The votes are noisy. A ridge regression from DINOv2's features keeps what look-alike patches agree on."""
-    x = looks.flatten(1)
+    x = dino.flatten(1)
     spread = torch.linalg.solve(x @ x.T + RIDGE * x.shape[1] * torch.eye(len(x), device=x.device), x)
 
     def fitted(targets: Tensor, power: int) -> Tensor:

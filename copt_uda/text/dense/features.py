@@ -7,17 +7,15 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from open_clip.transformer import ResidualAttentionBlock, VisionTransformer
 from torch import Tensor
 
-from copt_uda.inference.preprocessing import resize_image
-from copt_uda.io.images import Pixels
-from copt_uda.models.architecture import Architecture
-from copt_uda.models.pretrained import PRETRAINED, load_pretrained
-from copt_uda.models.windows import average_windows
-from copt_uda.precision import has_bfloat16
+from ...inference.preprocessing import resize_image
+from ...io.images import Pixels
+from ...models.architecture import Architecture
+from ...models.pretrained import PRETRAINED, load_pretrained
+from ...models.windows import average_windows
+from ...precision import has_bfloat16
 
-WORKING_SIZE = (1120, 448)
 DINO = "dinov2-small"
 DINO_WINDOW = (32, 44)
 """In patches."""
@@ -28,9 +26,9 @@ TOKENS_AT_ONCE = 4096
 
 
 class Features(NamedTuple):
-    names: Sequence[Tensor]
+    clip: Sequence[Tensor]
     """For each scale, a D×h×w map of unit vectors in the space of CLIP's text embeddings."""
-    looks: Tensor
+    dino: Tensor
     """C×h×w: DINOv2's unit vectors, which are alike on one kind of thing."""
 
 
@@ -45,6 +43,8 @@ class ClipPatches:
     @staticmethod
     def reads(tower: Any, width: int) -> bool:
         """Whether the tower is a plain vision transformer whose output has this width."""
+        from open_clip.transformer import ResidualAttentionBlock, VisionTransformer
+
         plain = isinstance(tower, VisionTransformer) and tower.attn_pool is None and tower.output_dim == width
         return plain and isinstance(tower.transformer.resblocks[-1], ResidualAttentionBlock)
 
