@@ -154,10 +154,4 @@ def _convert(network: Network, size: Size, free: bool) -> Any:
     except torch.onnx.OnnxExporterError as error:
         raise UserError(f"PyTorch cannot export this encoder to ONNX: {first_line(error.__cause__ or error)}") from None
     assert program is not None
-    values = {*program.model.graph.inputs, *program.model.graph.initializers.values()}
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of this computer
-        values.update(node.outputs)
-    for value in values:
-        value.name = f"network.{value.name}"
-    return program.model_proto
+    return program.model

@@ -1,149 +1,144 @@
 """All of prediction as an ONNX graph round a network's own: resizing, the loop over windows, and the label values.
 
-It is written in ONNX's text syntax, as PyTorch's exporter would copy the network for each window.
+It is built by hand, as PyTorch's exporter would copy the network for each window. `op` adds a node to the graph that
+is being built. Maps are 1×C×H×W, and a length is a tensor of one element.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import onnx
-import onnx.inliner
-import onnx.parser
+from onnxscript import GraphBuilder, ir
 
-from .onnx_functions import FUNCTIONS
 from .preprocessing import Preprocessing
 
 OPSET = 18
-_IMPORTS = f'opset_import: ["": {OPSET}, "copt": 1]'
+FLOAT, DOUBLE, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT64, ir.DataType.BOOL
+ROWS, COLUMNS = 2, 3
 
-
-def _block(nodes: str) -> str:
-    """With the constants n0, n1, … that the nodes use. onnxruntime warns of any other."""
-    numbers = (f"n{i} = Constant <value_ints = [{i}]> ()" for i in sorted(set(re.findall(r"\bn(\d)\b", nodes))))
-    return f"{{ {' '.join(numbers)} {nodes} }}"
-
-
-def _fitting(limit: tuple[int, int] | None) -> str:
-    """From `image` to `fitted`, as `fitted_size` and `resize_image`."""
-    if limit is None:
-        return "fitted = Identity (image)"
-    return f"""
-        sides = Cast <to = 11> (size)
-        longest = ReduceMax (sides)
-        shortest = ReduceMin (sides)
-        own = Concat <axis = 0> (longest, shortest)
-        limit = Constant <value = double[2] {{{max(limit)}, {min(limit)}}}> ()
-        factors = Div (limit, own)
-        factor = ReduceMin (factors)
-        scaled = Mul (sides, factor)
-        half = Constant <value = double {{0.5}}> ()
-        raised = Add (scaled, half)
-        rounded = Cast <to = 7> (raised)
-        new = Max (rounded, n1)
-        new_height, new_width = Split <num_outputs = 2> (new)
-        old_width = Shape <start = 3> (image)
-        twice = Mul (new_width, n2)
-        reach = Add (twice, n1)
-        skips_pixels = Less (reach, old_width)
-        fitted = If (skips_pixels) <
-            then_branch = area () => (float[1, 3, ?, ?] by_area) {{
-                lower = copt.Shrink (image, new_height)
-                lower_turned = copt.Turn (lower)
-                small_turned = copt.Shrink (lower_turned, new_width)
-                small = copt.Turn (small_turned)
-                by_area = Round (small)
-            }},
-            else_branch = linear () => (float[1, 3, ?, ?] bilinear) {{
-                turned = copt.Turn (image)
-                widened_turned = copt.Linear (turned, new_width)
-                widened = copt.Turn (widened_turned)
-                bilinear = copt.Linear (widened, new_height)
-            }}
-        >"""
-
-
-def _sliding(window: int | None) -> str:
-    """From `fitted` to `averaged`, as `sliding_bands`."""
-    if window is None:
-        return "averaged = copt.Network (fitted)"
-    return f"""
-        window = Constant <value_ints = [{window}]> ()
-        step = Div (window, n2)
-        fitted_height = Shape <start = 2, end = 3> (fitted)
-        fitted_width = Shape <start = 3> (fitted)
-        high = Min (fitted_height, window)
-        wide = Min (fitted_width, window)
-        tops = copt.Starts (fitted_height, high, step)
-        lefts = copt.Starts (fitted_width, wide, step)
-        down = Size (tops)
-        across = Size (lefts)
-        strips = Loop (down, "") <body = each_strip (int64 i, bool going) => (bool go_on, float[1, ?, ?, ?] strip) {{
-            go_on = Identity (going)
-            top_number = Gather (tops, i)
-            top = Unsqueeze (top_number, n0)
-            bottom = Add (top, high)
-            band = Slice (fitted, top, bottom, n2)
-            parts = Loop (across, "") <body = each_window (int64 j, bool on) => (bool still, float[1, ?, ?, ?] part) {{
-                still = Identity (on)
-                left_number = Gather (lefts, j)
-                left = Unsqueeze (left_number, n0)
-                right = Add (left, wide)
-                crop = Slice (band, left, right, n3)
-                predicted = copt.Network (crop)
-                part = copt.Turn (predicted)
-            }}>
-            all_parts = copt.Stack (parts)
-            strip_turned = copt.Blend (all_parts, lefts, fitted_width, wide, step)
-            strip = copt.Turn (strip_turned)
-        }}>
-        all_strips = copt.Stack (strips)
-        averaged = copt.Blend (all_strips, tops, fitted_height, high, step)"""
+Step = Callable[[Any, Any], Any]
+"""From `op` and a map to another map."""
 
 
 def whole_model(
-    network: onnx.ModelProto, rule: Preprocessing, values: Sequence[int], size: tuple[int, int] | None
+    network: ir.Model, rule: Preprocessing, values: Sequence[int], size: tuple[int, int] | None
 ) -> onnx.ModelProto:
     """`network` turns RGB pixels into logits. The result takes images of `size` (width, height), or of any."""
-    sides = f"{size[1]}, {size[0]}" if size else "height, width"
-    functions = (f'<domain: "copt", {_IMPORTS}> {head} {_block(nodes)}' for head, nodes in FUNCTIONS.items())
-    nodes = f"""
-        size = Shape <start = 2> (image)
-        {_fitting(rule.size)}
-        {_sliding(rule.window)}
-        channels = Shape <end = 2> (averaged)
-        shape = Concat <axis = 0> (channels, size)
-        logits = Resize <mode = "linear", coordinate_transformation_mode = "half_pixel"> (averaged, , , shape)
-        best = ArgMax <axis = 1, keepdims = 0> (logits)
-        values = Constant <value_ints = {list(values)}> ()
-        mask = Gather (values, best)"""
-    model = onnx.parser.parse_model(f"""
-        <ir_version: {network.ir_version}, {_IMPORTS}, producer_name: "copt-uda">
-        segmenter (float[1, 3, {sides}] image) => (float[1, {len(values)}, {sides}] logits, int64[1, {sides}] mask)
-        {_block(nodes)}
-        {" ".join(functions)}""")
-    model = onnx.inliner.inline_local_functions(model)
-    for graph in list(_graphs(model.graph)):
-        _put_in(graph, network.graph)
-    del model.opset_import[:]
-    model.opset_import.extend(network.opset_import)
-    return model
+    sides: list[int | str] = [size[1], size[0]] if size else ["height", "width"]
+    graph = ir.Graph([], [], nodes=[], opset_imports=network.opset_imports, name="segmenter")
+    builder = GraphBuilder(graph)
+    op, image = builder.op, builder.input("image", FLOAT, [1, 3, *sides])
+
+    fitted = op.Identity(_fit(op, image, rule.size) if rule.size else image)
+    predict: Step = partial(_run, network.graph)
+    for axis in (COLUMNS, ROWS) if rule.window else ():
+        predict = partial(_slide, predict, rule, axis)
+    averaged = op.Identity(predict(op, fitted))
+    shape = op.Concat([1, len(values)], op.Shape(image, start=ROWS), axis=0)
+    logits = op.Resize(averaged, None, None, shape, mode="linear", coordinate_transformation_mode="half_pixel")
+    mask = op.Gather(list(values), op.ArgMax(logits, axis=1, keepdims=0))
+
+    for number, node in enumerate(graph.all_nodes()):  # the builder repeats its names in loops and branches
+        node.name = f"{node.op_type}.{number}"
+        node.metadata_props.clear()  # stack traces, with the paths of this computer
+        for output in node.outputs:
+            output.name = f"{node.name}.{output.index()}"
+    fitted.name, averaged.name = "fitted", "averaged"
+    for value, name, kind, first in ((logits, "logits", FLOAT, [1, len(values)]), (mask, "mask", INT64, [1])):
+        value.dtype, value.shape = kind, ir.Shape([*first, *sides])
+        builder.add_output(value, name)
+    return ir.to_proto(ir.Model(graph, ir_version=network.ir_version, producer_name="copt-uda"))
 
 
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    for node in graph.node:
-        if node.op_type == "Loop":
-            yield from _graphs(node.attribute[0].g)
-    yield graph
+def _run(network: ir.Graph, op: Any, pixels: Any) -> Any:
+    """Move the network's nodes and weights into the graph."""
+    nodes, weights, logits = list(network), list(network.initializers.values()), network.outputs.pop()
+    network.inputs[0].replace_all_uses_with(pixels)
+    network.remove(nodes)
+    network.initializers.clear()
+    op.builder.graph.extend(nodes)
+    op.builder.graph.initializers.update({weight.name: weight for weight in weights})
+    return logits
 
 
-def _put_in(graph: onnx.GraphProto, network: onnx.GraphProto) -> None:
-    """Put the network's nodes and weights where `graph` calls it."""
-    for at, call in enumerate(graph.node):
-        if call.op_type == "Network":
-            enter = onnx.helper.make_node("Identity", call.input, [network.input[0].name])
-            leave = onnx.helper.make_node("Identity", [network.output[0].name], call.output)
-            del graph.node[at]
-            for offset, node in enumerate([enter, *network.node, leave]):
-                graph.node.insert(at + offset, node)
-            graph.initializer.extend(network.initializer)
-            return
+def _slide(predict: Step, rule: Preprocessing, axis: int, op: Any, maps: Any) -> Any:
+    """The average of `predict` over windows along one axis, as in `sliding_bands`."""
+    assert rule.window
+    length, step = _length(op, maps, axis), rule.window // 2
+    side = op.Min(length, [rule.window])
+    last = op.Sub(length, side)
+    count = op.Add(op.Div(op.Add(last, step - 1), step), 1)
+    weights = _along(op, op.ConstantOfShape(side, value=ir.tensor([1.0], FLOAT)), axis)
+
+    def add_window(op: Any, number: Any, going: Any, total: Any, cover: Any) -> list[Any]:
+        start = op.Min(op.Mul(number, step), last)
+        logits = predict(op, op.Slice(maps, start, op.Add(start, side), [axis]))
+        placing = op.Concat(start, op.Sub(last, start), axis=0), None, [axis]
+        total = op.Add(total, op.Pad(op.Mul(logits, weights), *placing))
+        return [op.Identity(going), total, op.Add(cover, op.Pad(weights, *placing))]
+
+    def state() -> list[ir.Value]:
+        return [ir.val(f"going.{axis}", BOOL, []), ir.val(f"total.{axis}", FLOAT), ir.val(f"cover.{axis}", FLOAT)]
+
+    body = op.builder.subgraph(add_window, [ir.val(f"number.{axis}", INT64, []), *state()], state())
+    nothing = op.ConstantOfShape([1, 1, 1, 1])
+    return op.Div(*op.Loop(op.Squeeze(count), True, nothing, nothing, body=body, _outputs=2))
+
+
+def _fit(op: Any, image: Any, limit: tuple[int, int]) -> Any:
+    """As `fitted_size` and `resize_image`."""
+    sides = op.Cast(op.Shape(image, start=ROWS), to=DOUBLE)
+    factor = op.Min(op.Div(float(max(limit)), op.ReduceMax(sides)), op.Div(float(min(limit)), op.ReduceMin(sides)))
+    rounded = op.Max(op.Cast(op.Add(op.Mul(sides, factor), 0.5), to=INT64), 1)
+    height, width = op.Split(rounded, num_outputs=2, _outputs=2)
+
+    def by_area(op: Any) -> Any:
+        return op.Round(_shrink(op, _shrink(op, image, ROWS, height), COLUMNS, width))
+
+    def bilinear(op: Any) -> Any:
+        return _interpolate(op, _interpolate(op, image, COLUMNS, width), ROWS, height)
+
+    then, otherwise = (op.builder.subgraph(branch, [], [ir.val("resized", FLOAT)]) for branch in (by_area, bilinear))
+    skips_pixels = op.Less(op.Add(op.Mul(width, 2), 1), _length(op, image, COLUMNS))
+    return op.If(skips_pixels, then_branch=then, else_branch=otherwise)
+
+
+def _shrink(op: Any, maps: Any, axis: int, new: Any) -> Any:
+    """Area resizing: the differences of the running sum, read at the new pixels' edges. It needs float64."""
+    old = _length(op, maps, axis)
+    edges = op.Mul(op.Range(0, op.Squeeze(op.Add(new, 1)), 1), old)
+    cut = op.Min(op.Div(edges, new), op.Sub(old, 1))
+    part = op.Mul(op.Gather(maps, cut, axis=axis), _ratio(op, op.Sub(edges, op.Mul(cut, new)), new, axis))
+    whole = op.Gather(op.CumSum(op.Cast(maps, to=DOUBLE), axis, exclusive=1), cut, axis=axis)
+    sums = op.Add(whole, op.Cast(part, to=DOUBLE))
+    totals = op.Sub(op.Slice(sums, [1], op.Add(new, 1), [axis]), op.Slice(sums, [0], new, [axis]))
+    return op.Mul(op.Cast(totals, to=FLOAT), _ratio(op, new, old, axis))
+
+
+def _interpolate(op: Any, maps: Any, axis: int, new: Any) -> Any:
+    """As PyTorch resizes bytes: with 16-bit weights, and rounding after each axis. Networks notice one grey level."""
+    old, pixel = _length(op, maps, axis), op.Mul(new, 2)  # places count in this many parts of an old pixel
+    last = op.Sub(old, 1)
+    centres = op.Sub(op.Mul(op.Range(1, op.Squeeze(pixel), 2), old), new)
+    places = op.Max(op.Min(centres, op.Mul(last, pixel)), 0)
+    before, past = op.Div(places, pixel), op.Mod(places, pixel)
+    unit = op.Mul(op.Add(op.Min(op.ReduceMin(past), 1), 1), 2**14)
+    parts = []
+    for neighbour, share in ((before, op.Sub(pixel, past)), (op.Min(op.Add(before, 1), last), past)):
+        weights = _ratio(op, op.Div(op.Add(op.Mul(share, unit), new), pixel), unit, axis)
+        parts.append(op.Mul(op.Gather(maps, neighbour, axis=axis), weights))
+    return op.Floor(op.Add(op.Add(*parts), 0.5))
+
+
+def _length(op: Any, maps: Any, axis: int) -> Any:
+    return op.Shape(maps, start=axis, end=axis + 1)
+
+
+def _ratio(op: Any, above: Any, below: Any, axis: int) -> Any:
+    return _along(op, op.Div(op.Cast(above, to=FLOAT), op.Cast(below, to=FLOAT)), axis)
+
+
+def _along(op: Any, vector: Any, axis: int) -> Any:
+    """The vector as a map that runs along one axis."""
+    return op.Reshape(vector, [1, 1, -1, 1] if axis == ROWS else [1, 1, 1, -1])
