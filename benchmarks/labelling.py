@@ -75,11 +75,11 @@ def measure(shift: str, split: Split, sample: Sample) -> dict[str, Any]:
         for kind, vectors in variants.items():
             start = time.process_time()
             logits = resize(probabilities(image, features, vectors).log()[None], truth.shape)[0]
-            confidence, indices = (part.numpy() for part in logits.softmax(0).max(0))
-            kept = [confusion_matrix(truth, np.where(confidence >= least, indices, count), count) for least in THRESHOLDS]
+            confidence, best = (part.numpy() for part in logits.softmax(0).max(0))
+            kept = [confusion_matrix(truth, np.where(confidence >= least, best, count), count) for least in THRESHOLDS]
             results[f"{model}, {kind}"] = {
                 "cpu_seconds": seconds + time.process_time() - start,
-                "confusion": confusion_matrix(truth, indices, count).tolist(),
+                "confusion": confusion_matrix(truth, best, count).tolist(),
                 "right_and_kept": [[int(matrix.trace()), int(matrix[:, :-1].sum())] for matrix in kept],
             }
     return results

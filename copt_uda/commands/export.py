@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..cli import new_app, notice, run
+from ..cli import new_app, notice, run, say
 from ..errors import UserError
 from . import ModelArgument
 
@@ -32,9 +32,9 @@ def export(
         raise UserError(f"--size is a width and a height, such as 1024x512, not {size!r}.")
     if out.exists():
         raise UserError(f"{out} already exists. Choose another --out, or remove it.")
-    sides, error = export_onnx(load_model(model), out, sides, lambda step: print(step, file=sys.stderr, flush=True))
+    sides, error = export_onnx(load_model(model), out, sides, lambda step: say(step, sys.stderr))
     takes = f"{sides[0]}×{sides[1]} images" if sides else "images of any size"
-    print(f"Wrote {out} for {takes}. onnxruntime's logits are within {error:.1g} of PyTorch's.")
+    say(f"Wrote {out} for {takes}. onnxruntime's logits are within {error:.1g} of PyTorch's.")
     if sides and not size:
         notice("This model's graph takes one size of image. --size WxH chooses another.")
 

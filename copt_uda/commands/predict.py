@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..cli import new_app, run
+from ..errors import UserError
 from . import ConfidenceOption, DeviceOption, ImagesArgument, ModelArgument, OverwriteOption
 
 _IF_SHRUNK = (
@@ -29,18 +30,33 @@ def predict(
             metavar="WxH|native", help="Resize images to fit this, or not at all. Default: the model's working size."
         ),
     ] = None,
+    value_range: Annotated[
+        str | None,
+        typer.Option("--range", metavar="BLACK,WHITE", help="Of 16-bit and float images. Default: the model's."),
+    ] = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Write a mask (<stem>.png) and an overlay (<stem>_overlay.jpg) for each image, at its size."""
-    from ..inference.predict_files import plan_outputs, predict_files
+    from ..inference.outputs import plan_outputs
+    from ..inference.predict_files import predict_files
     from ..inference.segmenter import Segmenter
     from ..inference.sizes import size_option, tell_of_shrinking
 
     jobs = plan_outputs(images, out, overwrite, confidence=confidence)
-    segmenter = Segmenter.load(model, device, size_option(size))
+    segmenter = Segmenter.load(model, device, size_option(size), _range_option(value_range))
     if not size:
         tell_of_shrinking((job.image for job in jobs), segmenter.model.preprocessing.size, _IF_SHRUNK)
     predict_files(segmenter, segmenter.model.classes, jobs, out)
+
+
+def _range_option(typed: str | None) -> tuple[float, float] | None:
+    if typed is None:
+        return None
+    try:
+        black, white = map(float, typed.split(","))
+    except ValueError:
+        raise UserError(f"--range is the values of black and white, such as 0,4095, not {typed!r}.") from None
+    return black, white
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 
 from ..classes import CITYSCAPES, ClassSet
+from ..cli import notice
 from ..errors import UserError
 from ..io.files import atomic_path, check_format_version
 from ..models.architecture import Architecture
@@ -23,7 +24,7 @@ from ..precision import has_bfloat16
 from ..schema import Schema
 from .preprocessing import Preprocessing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL_NAME = "model.safetensors"
 _METADATA_KEY = "copt_uda"
 _PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**21}
@@ -106,6 +107,8 @@ def load_model(location: str | Path) -> Model:
             raise UserError(f"{location} holds no {MODEL_NAME}. A run writes one with its first checkpoint.")
     state = tensors_in(read_file(path, "a model"))
     description = _read_description(path)
+    if path.name == MODEL_NAME and path.with_name("last.pt").exists() and not path.with_name("metrics.json").exists():
+        notice(f"{path.parent} has not finished. This is the model of its last checkpoint, which nothing has checked.")
     if description is None:
         architecture, network = import_student(state, path, len(CITYSCAPES))
         preprocessing = PUBLISHED_HRDA if architecture.detail_size else PUBLISHED_SINGLE_SCALE
@@ -116,13 +119,8 @@ def load_model(location: str | Path) -> Model:
     load_exactly(network, upgrade_state(state), path, description.architecture.encoder)
     network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))
     network.std.copy_(torch.tensor(description.std).view(3, 1, 1))
-    return Model(
-        network.eval(),
-        description.architecture,
-        description.classes,
-        description.preprocessing,
-        unseen=description.unseen,
-    )
+    classes, rule = description.classes, description.preprocessing
+    return Model(network.eval(), description.architecture, classes, rule, unseen=description.unseen)
 
 
 def _read_description(path: Path) -> _Description | None:

@@ -15,14 +15,15 @@ from ..classes import ClassSet
 from ..cli import say
 from ..errors import UserError, first_line
 from ..io.files import atomic_path
-from ..io.images import Geo, Picture, Pixels, write_geotiff
-from ..io.results import MARK, OVERLAY_QUALITY, mark_of
+from ..io.images import Picture, Pixels
+from ..io.raster import Geo
+from ..io.results import MARK, mark_of
+from ..io.tiff import write_geotiff
 from ..progress import track
 from .masks import Labels, Mask, no_class_value, overlay, to_values
-from .outputs import Job, plan_outputs
+from .outputs import Job
 
-__all__ = ["Labeller", "plan_outputs", "predict_files"]
-
+OVERLAY_QUALITY = 90
 JPEG_SIDE = 65_500
 """The most that an overlay can have."""
 _DESCRIPTION_TAG, _TEXT = 270, 2

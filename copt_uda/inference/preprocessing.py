@@ -4,13 +4,13 @@ Settings are checked with this module, so it imports torch only to resize an ima
 """
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ..io.depth import Range, Ranges
+from ..io.depth import ModelRanges, Range
 from ..io.raster import Pixels
 from ..schema import Schema
 
@@ -28,14 +28,19 @@ class Preprocessing(Schema):
     range: Range | None = None
     other_ranges: tuple[Range, ...] = ()
     """Of the run's target and validation sets that `range` would spoil."""
+    range_stated: bool = False
     bands: tuple[Annotated[int, Field(ge=1)], ...] | None = None
     """Those of a TIFF, counted from 1."""
     bfloat16: bool = False
     """Whether to predict in bfloat16 on a device that has it natively."""
 
     @property
-    def ranges(self) -> Ranges:
-        return [self.range, *self.other_ranges] if self.range and self.other_ranges else self.range
+    def ranges(self) -> ModelRanges:
+        return ModelRanges(tuple(filter(None, (self.range, *self.other_ranges))), self.range_stated)
+
+    def with_ranges(self, ranges: ModelRanges) -> Self:
+        first, *others = ranges.known or (None,)
+        return self.model_copy(update={"range": first, "other_ranges": tuple(others), "range_stated": ranges.stated})
 
 
 def parse_size(typed: str) -> tuple[int, int] | None:
@@ -52,17 +57,12 @@ def fitted_size(size: tuple[int, int], limit: tuple[int, int] | None) -> tuple[i
     return max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)
 
 
-def needs_antialiasing(old_width: int, new_width: int) -> bool:
-    """Bilinear resizing, as in the paper, skips pixels once it shrinks by more than half."""
-    return 2 * new_width < old_width - 1
-
-
 def resize_image(image: Pixels, size: tuple[int, int]) -> Pixels:
     import torch
 
     if image.shape[1::-1] == size:
         return image
-    if needs_antialiasing(image.shape[1], size[0]):
+    if 2 * size[0] < image.shape[1] - 1:  # bilinear resizing, as in the paper, would skip pixels
         turned = _shrink_rows(_shrink_rows(image, size[1]).swapaxes(0, 1), size[0])
         return turned.round(out=turned).swapaxes(0, 1).astype(np.uint8, order="C")
     maps = torch.from_numpy(np.require(image, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)

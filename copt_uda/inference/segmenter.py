@@ -1,6 +1,6 @@
 """Using a trained model."""
 
-import os
+import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from PIL.TiffImagePlugin import TiffImageFile
 from torch import Tensor
 
 from ..devices import pick_device
 from ..errors import UserError
-from ..io.images import Picture, Pixels, array_picture, check_size, from_pil, read_picture
+from ..io.depth import ModelRanges, Range
+from ..io.images import Picture, Pixels, from_array, from_pil, read_picture
 from ..models.layers import resize
 from ..precision import true_float32
 from .export import export_onnx
@@ -37,11 +37,15 @@ class Segmenter:
         location: str | Path,
         device: str | torch.device = "auto",
         size: tuple[int, int] | Literal["native"] | None = None,
+        range: Range | None = None,
     ) -> "Segmenter":
         """`location` is a run folder, a `model.safetensors`, or a published checkpoint.
 
         `size` replaces the width and height that images are resized to fit. `native` leaves them as they are.
+        `range` states the black and white of 16-bit and floating-point images.
         """
+        if range and not -math.inf < range[0] < range[1] < math.inf:
+            raise UserError(f"The range is black and white, with black the lower, not {range}.")
         chosen = pick_device(device)
         model = load_model(location)
         if size:
@@ -49,6 +53,8 @@ class Segmenter:
             # A model that takes its images whole gets windows, as these may now be of any size.
             changes = {"size": None if size == "native" else size, "window": rule.window or max(rule.size or (512,))}
             model.preprocessing = Preprocessing.parse(rule.model_dump() | changes, "The size cannot be used")
+        if range:
+            model.preprocessing = model.preprocessing.with_ranges(ModelRanges((range,), stated=True))
         model.network.to(chosen)
         return cls(model)
 
@@ -82,32 +88,23 @@ class Segmenter:
         """Write an ONNX model, for images of one `size` (width, height) if given. Returns its largest logit error."""
         return export_onnx(self.model, Path(path), size).error
 
+    def read_picture(self, image: ImageLike) -> Picture:
+        rule = self.model.preprocessing
+        if isinstance(image, str | Path):
+            return read_picture(Path(image), rule.ranges, rule.bands)
+        if isinstance(image, Image.Image):
+            return from_pil(image, rule.ranges, rule.bands)
+        return from_array(np.asarray(image), rule.ranges, rule.bands)
+
     def read(self, image: ImageLike) -> Pixels:
         return self.read_picture(image).pixels
 
-    def read_picture(self, image: ImageLike) -> Picture:
-        bands, value_range = self.model.preprocessing.bands, self.model.preprocessing.ranges
-        if isinstance(image, TiffImageFile) and image.filename and not image.tell() and (bands or image.tile):
-            image = os.fsdecode(image.filename)  # Pillow knows neither bands nor no-data
-        if isinstance(image, str | Path):
-            return read_picture(Path(image), value_range, bands)
-        if isinstance(image, Image.Image):
-            check_size(image.size, "The image")
-            return Picture(from_pil(image, value_range))
-        array = np.asarray(image)
-        if bands and array.ndim == 3 and array.shape[2] >= max(*bands, 4):
-            array = array[:, :, [band - 1 for band in bands]]
-        if array.ndim not in (2, 3) or array.shape[2:] > (4,) or not array.size:
-            raise UserError(f"An image array is H×W, H×W×3 (RGB) or H×W×4, not {array.shape}.")
-        check_size((array.shape[1], array.shape[0]), "The array")
-        return array_picture(array, value_range)
-
-    def predict_indices(self, image: Pixels, size: tuple[int, int] | None = None) -> Pixels:
-        """Each pixel's class index, at `size` (width, height) or the image's."""
-        return self.label(image, size).indices
+    def predict_indices(self, image: Pixels) -> Pixels:
+        return self.label(image).indices
 
     @torch.no_grad()
     def label(self, image: Pixels, size: tuple[int, int] | None = None, *, confidence: bool = False) -> Labels:
+        """At `size` (width, height), or the image's."""
         width, height = size or image.shape[1::-1]
         images = self.network_input(image)
         with true_float32():

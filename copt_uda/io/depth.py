@@ -1,16 +1,64 @@
 """Scaling 16-bit, 32-bit and floating-point samples to bytes."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import UserError, listing
 from .raster import Pixels
 
 Range = tuple[float, float]
-"""The values that stand for black and white in images deeper than 8 bits."""
-Ranges = Range | list[Range] | None
-"""Of a list, an image gets the first, unless another fits it much better."""
+"""The values that stand for black and white in images of more than 8 bits."""
+
+
+@dataclass(frozen=True)
+class ModelRanges:
+    """The one rule by which prediction, scoring and validation scale an image."""
+
+    known: tuple[Range, ...] = ()
+    stated: bool = False
+    """Whether the user gave them. If not, they were measured, and may be another camera's."""
+
+    def choose(self, levels: Sequence[float], dtype: np.dtype[Any], origin: object) -> Range:
+        """The first range that does not spoil the image. Without any, that of its bit depth."""
+        black, _, _, white = levels
+        ranges = self.known or (_full_range((black, white), dtype),)
+        for candidate in ranges:
+            if not spoils(candidate, levels):
+                return candidate
+        if self.stated:
+            return min(ranges, key=lambda candidate: abs(candidate[1] - white))
+        raise UserError(
+            f"{origin} has values from {range_text((black, white))}, and the range {listing(map(range_text, ranges))} "
+            "would leave it nearly blank or saturated. State its camera's black and white, or that range if the image "
+            f"is meant to be so. For example, --range {black:g},{white:g} to copt-predict, range=({black:g}, "
+            f"{white:g}) to Segmenter.load, or `range: [{black:g}, {white:g}]` in the data file."
+        )
+
+
+Ranges = Range | ModelRanges | None
+
+
+def spoils(used: Range, levels: Sequence[float]) -> bool:
+    """Whether a tenth of an image lies well outside the range, or the image keeps under a twelfth of its levels."""
+    black, low, high, white = levels
+    width = used[1] - used[0]
+    saturated = high > used[1] + width / 20 or low < used[0] - width / 20
+    return white > black and (saturated or white - black < width / 12)
+
+
+def range_text(ends: Range) -> str:
+    return "{:g} to {:g}".format(*ends)
+
+
+def levels(samples: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> list[float]:
+    """The values below which 0.1%, 10%, 90% and 99.9% of the image lie."""
+    values = real_values(samples, valid)
+    black, white = span(values)
+    return [black, *np.quantile(values, [0.1, 0.9]).tolist(), white] if len(values) else [0, 0, 0, 0]
 
 
 def real_values(samples: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
@@ -37,15 +85,17 @@ def _ends(values: NDArray[np.float64]) -> Range:
     return float(np.partition(values.min(1), stray)[stray]), float(np.partition(values.max(1), -1 - stray)[-1 - stray])
 
 
-def to_rgb(samples: NDArray[Any], value_range: Ranges = None, valid: NDArray[np.bool_] | None = None) -> Pixels:
-    """H×W or H×W×C samples as H×W×3 bytes. Deep ones are scaled from `deep_range`; those not `valid` are black."""
+def to_rgb(
+    samples: NDArray[Any], value_range: Ranges = None, valid: NDArray[np.bool_] | None = None, origin: object = None
+) -> Pixels:
+    """H×W or H×W×C samples as H×W×3 bytes. Those that are not `valid` are black."""
     samples = np.atleast_3d(samples)
     samples = samples[:, :, : 3 if samples.shape[2] >= 3 else 1]
     if samples.dtype == bool:
         samples = samples * np.uint8(255)
     if samples.dtype != np.uint8:
-        if isinstance(value_range, list):
-            value_range = _fitting(span(real_values(samples, valid)), value_range)
+        if isinstance(value_range, ModelRanges):
+            value_range = value_range.choose(levels(samples, valid), samples.dtype, origin or "The image")
         black, white = value_range or _full_range(span(real_values(samples, valid)), samples.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = np.subtract(samples, black, dtype=np.result_type(samples, np.float32))
@@ -54,14 +104,6 @@ def to_rgb(samples: NDArray[Any], value_range: Ranges = None, valid: NDArray[np.
     if valid is not None:
         samples = samples * valid[:, :, None]
     return np.ascontiguousarray(samples) if samples.shape[2] == 3 else np.repeat(samples, 3, axis=2)
-
-
-def _fitting(ends: Range, ranges: list[Range]) -> Range:
-    fits = [
-        max(min(ends[1], white) - max(ends[0], black), 0) / (max(ends[1], white) - min(ends[0], black))
-        for black, white in ranges
-    ]
-    return ranges[int(np.argmax(fits)) if max(fits) > 2 * fits[0] else 0]
 
 
 def _full_range(ends: Range, dtype: np.dtype[Any]) -> Range:

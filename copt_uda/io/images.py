@@ -1,7 +1,9 @@
 """Reading images of any usual kind as upright 8-bit RGB."""
 
+import os
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,10 +16,9 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..errors import UserError, first_line
 from . import tiff
 from .depth import Range, Ranges, to_rgb
-from .raster import Geo, Header, Pixels, Raster, check_size, too_large, turned_size
-from .tiff import write_geotiff
+from .raster import MAX_PIXELS, Geo, Header, Pixels, Raster, check_size, too_large, turned_size
 
-__all__ = ["Geo", "Pixels", "Range", "check_size", "to_rgb", "write_geotiff"]
+__all__ = ["Pixels", "Range"]
 
 RARE_SUFFIXES = (".gif", ".ppm", ".pgm")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", *RARE_SUFFIXES)
@@ -25,6 +26,10 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", *RA
 _FORMATS = ["PNG", "JPEG", "BMP", "WEBP", "GIF", "PPM"]
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_DEPTH_OFFSET = 24
+
+# Pillow warns of images that are within our limit, and of those that we refuse in our own words.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
 
 
 class Picture(NamedTuple):
@@ -38,27 +43,35 @@ class Picture(NamedTuple):
 def read_picture(path: Path, value_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
     """`bands` are those of a TIFF, counted from 1."""
     raster = read_raster(path, bands)
-    return Picture(to_rgb(raster.colours(), value_range, raster.valid), raster.valid, raster.geo)
+    return Picture(to_rgb(raster.colours(), value_range, raster.valid, path), raster.valid, raster.geo)
 
 
 def read_image(path: Path, value_range: Ranges = None) -> Pixels:
     return read_picture(path, value_range).pixels
 
 
-def array_picture(samples: NDArray[Any], value_range: Ranges = None) -> Picture:
+def from_array(samples: NDArray[Any], value_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
     """Of H×W or H×W×C samples. Those that are not finite are no-data."""
+    if bands and samples.ndim == 3 and samples.shape[2] >= max(*bands, 4):
+        samples = samples[:, :, [band - 1 for band in bands]]
+    if samples.ndim not in (2, 3) or samples.shape[2:] > (4,) or not samples.size:
+        raise UserError(f"An image array is H×W, H×W×3 (RGB) or H×W×4, not {samples.shape}.")
+    check_size((samples.shape[1], samples.shape[0]), "The array")
     finite = np.isfinite(np.atleast_3d(samples)[:, :, :3]).all(2) if samples.dtype.kind == "f" else None
     valid = None if finite is None or finite.all() else np.asarray(finite)
     return Picture(to_rgb(samples, value_range, valid), valid)
 
 
-def from_pil(image: Image.Image, value_range: Ranges = None) -> Pixels:
-    file = getattr(image, "filename", "")
-    # Pillow cuts the colours of such a file to 8 bits, and knows no no-data value.
-    if file and image.format in ("PNG", "TIFF") and not image.tell() and read_header(Path(file)).deep:
-        return read_image(Path(file), value_range)
-    raster = _decode(image).turned(1 if image.format == "TIFF" else _exif_turn(image))  # Pillow turns a TIFF itself
-    return to_rgb(raster.colours(), value_range)
+def from_pil(image: Image.Image, value_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
+    """Pillow cuts 16-bit colours to 8 bits, and knows neither bands nor no-data, so such a file is read afresh."""
+    file, is_tiff = os.fsdecode(getattr(image, "filename", "")), image.format == "TIFF"
+    if file and (is_tiff or image.format == "PNG") and not image.tell():
+        with suppress(tiff.SeveralPages):  # the image is one of them
+            if (is_tiff and (bands or getattr(image, "tile", None))) or read_header(Path(file)).needs_range:
+                return read_picture(Path(file), value_range, bands)
+    check_size(image.size, "The image")
+    raster = _decode(image).turned(1 if is_tiff else _exif_turn(image))  # Pillow turns a TIFF itself
+    return Picture(to_rgb(raster.colours(), value_range))
 
 
 def read_header(path: Path, bands: Sequence[int] | None = None) -> Header:
@@ -67,7 +80,7 @@ def read_header(path: Path, bands: Sequence[int] | None = None) -> Header:
         return tiff.read_header(path, bands)
     with _opened(path) as image:
         turn = _exif_turn(image)
-        return Header(turned_size(image.size, turn), turn, _is_deep_png(image, start) or image.mode[0] in "IF")
+        return Header(turned_size(image.size, turn), turn, _is_16_bit_png(image, start) or image.mode[0] in "IF")
 
 
 def read_raster(path: Path, bands: Sequence[int] | None = None) -> Raster:
@@ -77,7 +90,7 @@ def read_raster(path: Path, bands: Sequence[int] | None = None) -> Raster:
         return tiff.read_raster(path, bands)
     with _opened(path) as image:
         turn, stretch = _exif_turn(image), _stretch(image)
-        if _is_deep_png(image, start) and image.mode[0] != "I":  # Pillow would cut it to 8 bits
+        if _is_16_bit_png(image, start) and image.mode[0] != "I":  # Pillow would cut it to 8 bits
             raster = _split_alpha(imagecodecs.png_decode(path.read_bytes()))
         else:
             raster = _decode(image)
@@ -118,7 +131,7 @@ def _exif_turn(image: Image.Image) -> int:
     return int(turn) if turn in range(1, 9) else 1
 
 
-def _is_deep_png(image: Image.Image, start: bytes) -> bool:
+def _is_16_bit_png(image: Image.Image, start: bytes) -> bool:
     return image.format == "PNG" and start[_PNG_DEPTH_OFFSET] > 8
 
 

@@ -20,11 +20,15 @@ class Header(NamedTuple):
     """Width and height, when upright."""
     turn: int
     """The EXIF orientation, from 1 (none) to 8. Those from 5 swap the sides."""
-    deep: bool
-    """Whether the samples are anything but bytes, and so need a range."""
+    needs_range: bool
+    """Whether the samples are anything but bytes."""
     may_lack_data: bool = False
-    more_pages: bool = False
     geo: bool = False
+    more_pages: bool = False
+
+    @property
+    def deep(self) -> bool:
+        return self.needs_range
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,10 @@ for _library in ("tifffile", "imagecodecs"):  # what matters among their warning
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
+class SeveralPages(UserError):
+    """The file holds more than one image."""
+
+
 @contextmanager
 def _first_page(path: Path) -> Iterator[Any]:
     try:
@@ -51,18 +56,18 @@ def _first_page(path: Path) -> Iterator[Any]:
 
 def read_header(path: Path, bands: Sequence[int] | None) -> Header:
     with _first_page(path) as page:
-        turn, layers = _turn(page), _layers(page, bands)
+        turn, layers = _turn(page), _layers(path, page, bands)
         _chosen_bands(path, page, len(layers), bands)
-        deep = page.dtype not in (np.uint8, bool) and page.photometric in _PLAIN[:3]
+        needs_range = page.dtype not in (np.uint8, bool) and page.photometric in _PLAIN[:3]
         masked = bool(_geo(page) and (_alpha_band(page) is not None or _mask_page(page)))
         gaps = masked or page.dtype.kind in "if" or _NO_DATA_TAG in page.tags
         size = turned_size((page.imagewidth, page.imagelength), turn)
-        return Header(size, turn, deep, gaps, not bands and len(_pages_like(page, 2)) > 1, bool(_geo(page)))
+        return Header(size, turn, needs_range, gaps, bool(_geo(page)))
 
 
 def read_raster(path: Path, bands: Sequence[int] | None) -> Raster:
     with _first_page(path) as page:
-        layers = _layers(page, bands)
+        layers = _layers(path, page, bands)
         chosen, alpha_band = _chosen_bands(path, page, len(layers), bands), _alpha_band(page)
         if len(layers) > 1:
             samples, alpha = np.dstack([_decode(layers[band]) for band in chosen]), None
@@ -95,13 +100,22 @@ def _decode(page: Any) -> NDArray[Any]:
     return planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2)  # type: ignore[no-any-return]
 
 
-def _pages_like(page: Any, most: int) -> list[Any]:
-    return [other for other in page.parent.pages[:most] if other.shape == page.shape and not other.is_mask]
-
-
-def _layers(page: Any, bands: Sequence[int] | None) -> list[Any]:
-    """Microscopes store a band on each page, so `bands` counts the pages of a grey file."""
-    return _pages_like(page, max(bands)) if bands and page.samplesperpixel == 1 else [page]
+def _layers(path: Path, page: Any, bands: Sequence[int] | None) -> list[Any]:
+    """The pages of the file's one image. Microscopes store a band on each, so `bands` counts those of a grey file."""
+    file = page.parent
+    full_size = (other for other in file.pages if other.imagewidth >= page.imagewidth and not other.is_mask)
+    pages = list(islice(full_size, max(2, *bands) if bands else 2))
+    if len(pages) == 1 and page.imagedepth == 1 and (file.imagej_metadata or {}).get("images", 1) == 1:
+        return pages
+    if bands and page.samplesperpixel == 1 < len(pages):
+        axes = file.series[0].axes.rstrip("YXS")
+        if len(axes) < 2 and axes != "T" and (axes != "Z" or file.is_imagej):  # ImageJ calls any pages slices
+            return pages
+    raise SeveralPages(
+        f"{path} has several pages. Save each slice of a z-stack or a time series as a file of its own. If the pages "
+        "are one image's channels, choose them with `bands` in the data file; if they are a mask's classes, merge "
+        "them into one page with a value for each class."
+    )
 
 
 def _alpha_band(page: Any) -> int | None:

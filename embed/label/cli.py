@@ -55,7 +55,9 @@ def label(
     artifact = embeddings or latest_artifact()
 
     from copt_uda.devices import pick_device
-    from copt_uda.inference.predict_files import plan_outputs, predict_files
+    from copt_uda.inference.outputs import plan_outputs
+    from copt_uda.inference.predict_files import predict_files
+    from copt_uda.inference.preprocessing import Preprocessing
     from copt_uda.inference.segmenter import Segmenter
     from copt_uda.inference.sizes import size_option, tell_of_shrinking
     from copt_uda.text.dense.scorer import WORKING_SIZE
@@ -76,7 +78,8 @@ def label(
     if not size:
         tell_of_shrinking((job.image for job in jobs), WORKING_SIZE, _IF_SHRUNK)
     limit = None if sides == "native" else sides or WORKING_SIZE
-    read = partial(inputs.read_picture, usual=learnt.segmenter.model.preprocessing if learnt else None)
+    rule = learnt.segmenter.model.preprocessing if learnt else Preprocessing(size=limit, window=None)
+    read = partial(inputs.read_picture, rule=rule)
     predict_files(Labeller(read, text, limit, learnt, min_confidence), inputs.classes, jobs, out, inputs.unlabelled)
 
 

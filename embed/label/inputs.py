@@ -14,7 +14,7 @@ from copt_uda.embeddings import load_embeddings
 from copt_uda.errors import UserError
 from copt_uda.inference.masks import no_class_value
 from copt_uda.inference.preprocessing import Preprocessing
-from copt_uda.io.depth import Ranges
+from copt_uda.io.depth import Range
 from copt_uda.io.images import Picture, read_picture
 from copt_uda.text.dense.scorer import NoImageTower, TextScorer
 
@@ -50,14 +50,12 @@ class Inputs:
                 f"{self.artifact_file} cannot label images: {why}. Make one that can:\n  {shlex.join(line)}"
             ) from None
 
-    def read_picture(self, image: Path, usual: Preprocessing | None = None) -> Picture:
-        """A `range` or `bands` that the data file does not give is a trained model's `usual` one."""
-        value_range, bands = self._stated_for(image)
-        if usual:
-            return read_picture(image, value_range or usual.ranges, bands or usual.bands)
-        return read_picture(image, value_range, bands)
+    def read_picture(self, image: Path, rule: Preprocessing) -> Picture:
+        """By the `rule`, unless the data file gives a `range` or `bands`."""
+        stated, bands = self._stated_for(image)
+        return read_picture(image, stated or rule.ranges, bands or rule.bands)
 
-    def _stated_for(self, image: Path) -> tuple[Ranges, Sequence[int] | None]:
+    def _stated_for(self, image: Path) -> tuple[Range | None, Sequence[int] | None]:
         """The `range` and `bands` of the set that holds the image, or else of the first target set."""
         if not (self.data and self.data_file):
             return None, None

@@ -17,7 +17,7 @@ app = new_app()
 
 
 @app.command()
-def evaluate(
+def score(
     model: ModelArgument,
     preset: PresetOption = None,
     data: DataOption = None,
@@ -44,7 +44,7 @@ def evaluate(
 
     from ..planning.layers import parse_assignments
     from ..scoring.evaluation import Evaluation
-    from ..scoring.scores import MEASURES
+    from ..scoring.scores import MEASURES, evaluate
     from ..scoring.submission import submission_split, write_submission
     from ..scoring.tables import score_table, write_per_image
 
@@ -59,24 +59,21 @@ def evaluate(
             raise
         notice(f"There are no scores, only the submission. {error}")
     else:
-        split, scores = survey.split, evaluation.scores(survey)
+        split, scores = survey.split, evaluate(evaluation.segmenter, survey, evaluation.range, evaluation.processes)
         summary = scores.summary(evaluation.config.data.source)
         if not as_json:
             say(f"{split.name}, {len(split.samples):,} images:\n{score_table(summary)}")
         if per_image:
             write_per_image(scores, per_image)
-            print(f"Wrote {per_image}", file=sys.stderr)
+            say(f"Wrote {per_image}", sys.stderr)
         if tsne and pretrained:
             from ..scoring.tsne import draw_tsne
 
-            draw_tsne(evaluation.segmenter, pretrained, split, evaluation.range_for(survey), tsne)
-            print(f"Drew {tsne}", file=sys.stderr)
+            draw_tsne(evaluation.segmenter, pretrained, split, evaluation.range, tsne)
+            say(f"Drew {tsne}", sys.stderr)
     if submission and test_split:
         write_submission(evaluation.segmenter, test_split, submission)
-        print(
-            f"Wrote {submission}: {len(test_split.samples):,} of {test_split.official_size:,} test images",
-            file=sys.stderr,
-        )
+        say(f"Wrote {submission}: {len(test_split.samples):,} of {test_split.official_size:,} test images", sys.stderr)
     if as_json:
         print(json.dumps(summary, indent=2))
 

@@ -7,7 +7,6 @@ from copt_uda.devices import pick_device
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model, load_model
 from copt_uda.inference.segmenter import Segmenter
-from copt_uda.io.images import Range
 from copt_uda.models.encoder import Encoder
 from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.published import network_state
@@ -17,12 +16,10 @@ from ..config.plan import detail_size, limit_of
 from ..config.schema import Config, Settings, flatten
 from ..data.dataset import refuse_problems, remarks, survey_role
 from ..data.listing.catalogue import Catalogue
-from ..data.sampling.ranges import own_range_notice, val_range
 from ..data.sampling.survey import Survey
 from ..method.processes import Processes
 from ..planning.layers import make_config, preset_names
 from ..records.folder import RunFolder
-from .scores import Scores, evaluate
 
 _GEOMETRY = {"data.size", "data.crop", "data.sliding"}
 
@@ -31,16 +28,14 @@ class Evaluation:
     def __init__(self, location: Path, preset: str | None, data: str | None, settings: Settings, device: str):
         self.location, settings = location, flatten(settings)
         model = load_model(location)
-        self.run = RunFolder(location.parent if location in RunFolder(location.parent).models else location)
-        self.run_config = self.run.config if not model.published and self.run.has_config() else None
+        run = RunFolder(location.parent if location in RunFolder(location.parent).models else location)
+        self.run_config = run.config if not model.published and run.has_config() else None
         self.config = self._config(model, preset, data, settings)
         _take_geometry(model, self.config, _GEOMETRY if model.published else _GEOMETRY & settings.keys())
         if "runtime.prediction_precision" in settings:
             model.preprocessing.bfloat16 = self.config.runtime.prediction_precision != "float32"
         self.catalogue = Catalogue(self.config.data)
         self.range = self.config.data.target_range or self.catalogue.range
-        if self.run_config and not self.run.metrics.exists() and location.stem != "source":
-            notice(f"{self.run.path} has not finished. This is the model of its last checkpoint.")
         self.processes = Processes(pick_device(device))
         model.network.to(self.processes.device)
         self.segmenter = Segmenter(model)
@@ -64,16 +59,10 @@ class Evaluation:
         refuse_problems([survey])
         for remark in remarks("val", survey):
             notice(remark)
+        stated = [one.range for one in self.catalogue.file.val] if self.catalogue.file else []
+        for image_set in survey.split.sets:  # prediction measures no range, so neither does scoring
+            image_set.range = image_set.range if image_set.range in stated else None
         return survey
-
-    def range_for(self, survey: Survey) -> Range | None:
-        return self.range or val_range(survey, self.segmenter.model.preprocessing.range)
-
-    def scores(self, survey: Survey) -> Scores:
-        stored, used = self.segmenter.model.preprocessing.range, self.range_for(survey)
-        if stored and used and used != stored and not self.range:
-            notice(own_range_notice(stored, used))
-        return evaluate(self.segmenter, survey, used, self.processes)
 
     def pretrained_encoder(self) -> Encoder:
         """The encoder before training: a whole published checkpoint holds it, and otherwise it is fetched."""

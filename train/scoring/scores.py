@@ -1,6 +1,7 @@
 """IoU, Dice, precision and recall, from one confusion matrix over a whole split."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 
 from copt_uda.classes import IGNORE, ClassSet
 from copt_uda.errors import UserError, listing
+from copt_uda.inference.preprocessing import Preprocessing
 from copt_uda.inference.segmenter import Segmenter
-from copt_uda.io.images import Pixels, Range
+from copt_uda.io.depth import ModelRanges
+from copt_uda.io.images import Pixels, Range, read_picture
 from copt_uda.progress import track
 
 from ..data.listing.data_sets import data_set
@@ -70,6 +73,14 @@ class Scores:
         return summary | scores | {"val": describe(self.survey)}
 
 
+def read_as_predicted(sample: Sample, rule: Preprocessing, value_range: Range | None) -> Pixels:
+    """As `copt-predict` reads the image, or with the range and bands that are stated for its set."""
+    ranges = rule.ranges
+    if given := sample.image_set.range or value_range:
+        ranges = ModelRanges(ranges.known if given in ranges.known else (given,), stated=True)
+    return read_picture(Path(sample.image), ranges, sample.image_set.bands or rule.bands).pixels
+
+
 def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, processes: Processes) -> Scores:
     """Score at the labels' own size. Each process takes its share of the images, and all get the totals."""
     split, by_image = survey.split, {}
@@ -79,14 +90,14 @@ def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, pr
     samples = split.samples[processes.rank :: processes.count]
 
     def read(sample: Sample) -> tuple[Sample, Pixels, Pixels]:
-        return sample, split.read_picture(sample, value_range).pixels, split.read_label(sample)
+        return sample, read_as_predicted(sample, segmenter.model.preprocessing, value_range), split.read_label(sample)
 
     problem = None
     try:
         for sample, image, labels in track(
             prefetch(read, samples, 1), "Validating", len(samples), quiet=not processes.is_main
         ):
-            predicted = to_split[segmenter.predict_indices(image, (labels.shape[1], labels.shape[0]))]
+            predicted = to_split[segmenter.label(image, (labels.shape[1], labels.shape[0])).indices]
             confusion = confusion_matrix(labels, predicted, count)
             matrices[conditions.index(sample.condition)] += confusion
             by_image[sample.name] = class_scores(confusion, split.classes)
@@ -100,7 +111,7 @@ def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, pr
 
 def _indices_in(wanted: ClassSet, known: ClassSet) -> Pixels:
     """For each of a model's `known` classes, its index in the data's `wanted` ones."""
-    if missing := [name for name, index in zip(wanted.names, known.indices(wanted.names), strict=True) if index is None]:
+    if missing := [name for name in wanted.names if known.indices([name]) == [None]]:
         raise UserError(
             f"The data has classes that the model has not: {listing(missing)}. "
             f"Name data with the model's classes ({listing(known.names)}) through --preset or --data."

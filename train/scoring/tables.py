@@ -32,7 +32,7 @@ def write_per_image(scores: Scores, path: Path) -> None:
     names = scores.survey.split.classes.names
     with (
         atomic_path(path, overwrite=False) as scratch,
-        scratch.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,
+        scratch.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file,
     ):
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(["image", "miou", *(f"{key}/{name}" for key in MEASURES for name in names)])

@@ -16,6 +16,7 @@ from copt_uda.progress import track
 
 from ..data.listing.split import Split
 from ..report.plots import class_legend, hex_colours, new_figure, save_png
+from .scores import read_as_predicted
 
 MOST_IMAGES = 500
 MOST_SIDE = 2048
@@ -31,7 +32,7 @@ def class_features(
     indices: list[int] = []
     samples = split.samples[:: -(-len(split.samples) // MOST_IMAGES)]
     for sample in track(samples, "Encoding", len(samples)):
-        whole = segmenter.network_input(split.read_picture(sample, value_range).pixels)
+        whole = segmenter.network_input(read_as_predicted(sample, segmenter.model.preprocessing, value_range))
         images = network.normalise(whole[:, :, :MOST_SIDE, :MOST_SIDE])
         maps = [network.last_features(images, encoder)[0].cpu() for encoder in encoders]
         labels = split.read_label(sample)
@@ -54,8 +55,8 @@ def draw_tsne(segmenter: Segmenter, pretrained: Encoder, split: Split, value_ran
     colours = np.array(hex_colours(split.classes))[indices]
     with new_figure(12, 5.2) as figure:
         for axes, title, points in zip(figure.subplots(1, 2), encoders, features, strict=True):
-            flat = TSNE(perplexity=min(30, (len(indices) - 1) / 3), metric="cosine", random_state=0).fit_transform(points)
-            axes.scatter(*flat.T, c=colours, s=14, linewidths=0)
+            tsne = TSNE(perplexity=min(30, (len(indices) - 1) / 3), metric="cosine", random_state=0)
+            axes.scatter(*tsne.fit_transform(points).T, c=colours, s=14, linewidths=0)
             axes.set(title=title, xticks=[], yticks=[])
         figure.supxlabel(f"t-SNE of {split.name}. A point is one class's mean feature in one image.", fontsize=9)
         class_legend(figure, split.classes)
