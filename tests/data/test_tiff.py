@@ -10,12 +10,13 @@ from PIL import Image
 from samples import save, scene
 
 from copt_uda import UserError
-from copt_uda.io.images import from_pil, read_image, read_picture, to_rgb, write_geotiff
+from copt_uda.io.images import from_pil, read_image, read_picture, to_rgb
+from copt_uda.io.tiff import write_geotiff
 
-IMAGE, ROWS = scene(0)
-DEEP = IMAGE.astype(np.uint16) * 257
+IMAGE, LABELS = scene(0)
+SIXTEEN = IMAGE.astype(np.uint16) * 257
 GREY = np.dstack([IMAGE[:, :, 0]] * 3)
-FIVE = np.dstack([DEEP[:, :, 0] // 2, DEEP[:, :, ::-1], DEEP[:, :, 0] // 3])
+FIVE = np.dstack([SIXTEEN[:, :, 0] // 2, SIXTEEN[:, :, ::-1], SIXTEEN[:, :, 0] // 3])
 PLACE = [
     (33550, 12, 3, (0.5, 0.5, 0.0)),
     (33922, 12, 6, (0, 0, 0, 4e5, 5e6, 0)),
@@ -29,15 +30,15 @@ FILE = Path("x.tif")
 @pytest.mark.parametrize(
     ("samples", "options", "bands", "expected"),
     [
-        (DEEP.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}, None, IMAGE),
-        (DEEP, {"byteorder": ">", "compression": "lzw", "predictor": True}, None, IMAGE),
-        (DEEP, {"bigtiff": True, "tile": (16, 16), "compression": "zstd"}, None, IMAGE),
-        (~DEEP[:, :, 0], {"photometric": "miniswhite"}, None, GREY),
+        (SIXTEEN.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}, None, IMAGE),
+        (SIXTEEN, {"byteorder": ">", "compression": "lzw", "predictor": True}, None, IMAGE),
+        (SIXTEEN, {"bigtiff": True, "tile": (16, 16), "compression": "zstd"}, None, IMAGE),
+        (~SIXTEEN[:, :, 0], {"photometric": "miniswhite"}, None, GREY),
         (~IMAGE[:, :, 0], {"photometric": "miniswhite"}, None, GREY),
-        (DEEP.astype(np.uint32), {"photometric": "rgb"}, None, IMAGE),
-        (DEEP.astype(np.float64), BANDS, None, IMAGE),
-        (np.dstack([DEEP, DEEP[:, :, 0]]), {"photometric": "rgb", "extrasamples": ["unassalpha"]}, None, IMAGE),
-        (np.dstack([~IMAGE, 0 * ROWS]), {"photometric": "separated"}, None, IMAGE),
+        (SIXTEEN.astype(np.uint32), {"photometric": "rgb"}, None, IMAGE),
+        (SIXTEEN.astype(np.float64), BANDS, None, IMAGE),
+        (np.dstack([SIXTEEN, SIXTEEN[:, :, 0]]), {"photometric": "rgb", "extrasamples": ["unassalpha"]}, None, IMAGE),
+        (np.dstack([~IMAGE, 0 * LABELS]), {"photometric": "separated"}, None, IMAGE),
         (IMAGE[:, :, 0], {"colormap": np.tile(np.arange(256, dtype=np.uint16)[::-1] * 257, (3, 1))}, None, ~GREY),
         (FIVE, BANDS, [4, 3, 2], IMAGE),
         (FIVE, BANDS, [4], GREY),
@@ -71,7 +72,7 @@ def test_what_pillow_writes_looks_as_pillow_shows_it(mode, compression):
 def test_bands_are_asked_for_checked_and_kept():
     Path("img").mkdir()
     tifffile.imwrite("img/x.tif", FIVE[:, :, :4], photometric="rgb", extrasamples=["unspecified"])
-    save("lab/x.png", ROWS)
+    save("lab/x.png", LABELS)
     text = "classes: [a, b, c]\nrange: [0, 65535]\nsource: {images: img, labels: lab, bands: %s}"
     for bands, message in (
         ("[]", "x.tif has 4 bands"),
@@ -89,7 +90,7 @@ def test_bands_are_asked_for_checked_and_kept():
 
 @pytest.mark.parametrize("length", [6, 100, 3000])
 def test_a_cut_off_file_is_named(length):
-    tifffile.imwrite(FILE, DEEP, compression="zlib")
+    tifffile.imwrite(FILE, SIXTEEN, compression="zlib")
     FILE.write_bytes(FILE.read_bytes()[:length])
     with pytest.raises(UserError, match=r"x\.tif cannot be read"):
         read_image(FILE)
@@ -111,30 +112,34 @@ def test_no_data_counts_for_no_range_and_no_label(kind, mark, declared):
     samples[:9], samples[20, 20, 0] = mark, 0
     Path("img").mkdir()
     tifffile.imwrite("img/x.tif", samples, photometric="rgb", extratags=[(42113, 2, 0, declared)] if declared else [])
-    save("lab/x.png", ROWS)
+    save("lab/x.png", LABELS)
     data = load(f"classes: [a, b, c]\n{ONE_SET}")
-    (rows,), picture = labels_of(data.source), read_picture(Path("img/x.tif"))
-    assert (rows[:9] == 255).all() and np.array_equal(rows[9:], ROWS[9:]) and np.array_equal(picture.valid, rows != 255)
+    (labels,), picture = labels_of(data.source), read_picture(Path("img/x.tif"))
+    assert (
+        (labels[:9] == 255).all()
+        and np.array_equal(labels[9:], LABELS[9:])
+        and np.array_equal(picture.valid, labels != 255)
+    )
     assert not picture.pixels[:9].any() and np.array_equal(picture.pixels[21:], IMAGE[21:])
     assert kind == "u1" or 0 < data.ranges["source"][0] < data.ranges["source"][1] < 256
 
 
 @pytest.mark.parametrize("kind", [np.uint8, np.uint16])
 def test_a_mask_lies_on_its_geotiff(kind):
-    tifffile.imwrite(FILE, np.dstack([IMAGE, 255 * (ROWS > 0).astype(np.uint8)]), extratags=PLACE, byteorder=">")
+    tifffile.imwrite(FILE, np.dstack([IMAGE, 255 * (LABELS > 0).astype(np.uint8)]), extratags=PLACE, byteorder=">")
     picture = read_picture(FILE)
-    assert np.array_equal(picture.valid, ROWS > 0)
-    write_geotiff(Path("mask.tif"), ROWS.astype(kind), picture.geo, np.eye(3, dtype=np.uint8) * 255, no_data=255)
+    assert np.array_equal(picture.valid, LABELS > 0)
+    write_geotiff(Path("mask.tif"), LABELS.astype(kind), picture.geo, np.eye(3, dtype=np.uint8) * 255, no_data=255)
     with tifffile.TiffFile(FILE) as image, tifffile.TiffFile("mask.tif") as mask:
         assert (
             mask.geotiff_metadata == image.geotiff_metadata and mask.geotiff_metadata["ProjectedCSTypeGeoKey"] == 32633
         )
-        assert np.array_equal(mask.asarray(), ROWS) and mask.pages[0].nodata == 255
+        assert np.array_equal(mask.asarray(), LABELS) and mask.pages[0].nodata == 255
 
 
 @pytest.mark.parametrize("side", [8, 48])
 @pytest.mark.parametrize(
-    ("samples", "hot"), [(DEEP // 32, 65535), (IMAGE / 255, 900), (IMAGE / 255, -900), (IMAGE / 127.5 - 1, np.inf)]
+    ("samples", "hot"), [(SIXTEEN // 32, 65535), (IMAGE / 255, 900), (IMAGE / 255, -900), (IMAGE / 127.5 - 1, np.inf)]
 )
 def test_one_outlier_changes_no_other_pixel(samples, hot, side):
     clean = samples[:side, :side]
@@ -145,8 +150,8 @@ def test_one_outlier_changes_no_other_pixel(samples, hot, side):
 
 
 def test_an_open_image_reads_as_its_file():
-    tifffile.imwrite(FILE, DEEP // 16)
-    assert np.array_equal(from_pil(Image.open(FILE), (0, 4095)), read_image(FILE, (0, 4095)))
+    tifffile.imwrite(FILE, SIXTEEN // 16)
+    assert np.array_equal(from_pil(Image.open(FILE), (0, 4095)).pixels, read_image(FILE, (0, 4095)))
 
 
 def scans(**factors):
@@ -163,7 +168,7 @@ def test_validation_images_get_their_own_range_only_if_the_targets_spoils_them(f
     found, data = check(text), load()
     assert {role: tuple(found[role]["range"]) for role in data.ranges} == data.ranges
     assert data.ranges["val"] == (data.val.value_range() if own else data.target.value_range())
-    assert any("scored with their own" in notice for notice in data.notices) == own
+    assert any("have their own range" in notice for notice in data.notices) == own
     assert load(target_range=(0, 9)).ranges == {"source": data.ranges["source"], "target": (0, 9), "val": (0, 9)}
 
 

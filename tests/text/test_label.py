@@ -13,15 +13,15 @@ from samples import CAMVID, SMALL_MODEL, artifact, needs_camvid, random_model, s
 from sklearn.datasets import load_sample_image
 
 from copt_uda.classes import ClassSet, spread_colours
-from copt_uda.embed.clip import both_towers
 from copt_uda.embeddings import Embeddings, load_embeddings, save_embeddings
 from copt_uda.inference.model_file import load_model, save_model
+from copt_uda.text.dense import scorer
 
 NAMES = ("sky", "tree", "building", "flower")
 LABEL = "copt-label photos --embeddings names.pt --size 336x224"
 TRAIN = f"copt-train --data data.yaml --steps 2 {sets({**SMALL_MODEL, 'data.crop': 32, 'report': 'false'})}"
 SKY, TEMPLE, TREES, FLOWER = np.s_[:25, 120:], np.s_[70:90, 45:70], np.s_[125:, 150:], np.s_[55:80, 90:120]
-towers = cache(both_towers)
+towers, dino = cache(scorer.both_towers), cache(scorer.DinoPatches)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,8 @@ def made(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _photos(made, monkeypatch):
-    monkeypatch.setattr("copt_uda.embed.label.inputs.both_towers", towers)  # loading CLIP takes seconds
+    monkeypatch.setattr(scorer, "both_towers", towers)  # loading them takes seconds
+    monkeypatch.setattr(scorer, "DinoPatches", dino)
     save_embeddings(made, "names.pt")
     photo("china")
 
@@ -56,7 +57,7 @@ def classes_of(*names):
     return ClassSet(names, spread_colours(len(names)), tuple(range(len(names))))
 
 
-def test_things_get_their_rows_and_a_bad_file_is_skipped():
+def test_things_get_their_indices_and_a_bad_file_is_skipped():
     photo("flower")
     Path("photos/broken.jpg").write_text("no image")
     result = call("copt-label photos --embeddings names.pt")
@@ -152,24 +153,24 @@ def test_images_of_any_shape_and_depth():
     save("photos/strip.png", np.zeros((2, 3000, 3), np.uint8))
     grey = np.array(Image.open("photos/china.png").convert("L"))
     save("photos/grey.png", grey)
-    save("photos/deep.png", 1000 + 4 * grey.astype(np.uint16))
+    save("photos/16-bit.png", 1000 + 4 * grey.astype(np.uint16))
     Path("data.yaml").write_text(f"classes: {list(NAMES)}\nrange: [1000, 2020]")
     ok(f"{LABEL} --data data.yaml")
     assert (mask("labelled/dot.png").shape, mask("labelled/strip.png").shape) == ((1, 1), (2, 3000))
-    assert np.array_equal(mask("labelled/deep.png"), mask("labelled/grey.png"))
+    assert np.array_equal(mask("labelled/16-bit.png"), mask("labelled/grey.png"))
 
 
 def test_a_data_files_range_comes_before_the_models():
     grey = np.array(Image.open("photos/china.png").convert("L"))
     save("photos/china.png", grey)
-    save("photos/deep.png", 1000 + 4 * grey.astype(np.uint16))
+    save("photos/16-bit.png", 1000 + 4 * grey.astype(np.uint16))
     model = random_model(classes=classes_of("sky", "building"))
     for stored, stated in (((1000, 2020), ""), ((0, 60000), "range: [1000, 2020]")):
         rule = model.preprocessing.model_copy(update={"range": stored})
         save_model(replace(model, preprocessing=rule), Path("model.safetensors"))
         Path("data.yaml").write_text(f"classes: {list(NAMES)}\n{stated}")
         ok(f"{LABEL} --data data.yaml --model model.safetensors --overwrite")
-        assert np.array_equal(mask("labelled/deep.png"), mask()) and mostly(mask()[TREES]) == 1
+        assert np.array_equal(mask("labelled/16-bit.png"), mask()) and mostly(mask()[TREES]) == 1
 
 
 def test_large_images_are_shrunk_with_a_note_and_too_large_a_size_is_refused():

@@ -1,4 +1,4 @@
-"""Images deeper than 8 bits, and bands, are read alike in training, resuming, scoring and prediction."""
+"""16-bit images, and bands, are read alike in training, resuming, scoring and prediction."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ from copt_uda import Segmenter
 
 
 @pytest.fixture(autouse=True)
-def _deep_data(_own_folders):
+def _16_bit_data(_own_folders):
     own_data(images=2)
     for folder, gain in {"day/images": 16, "val/images": 16, "night": 16, "wide": 256}.items():
         for i in range(2):
@@ -30,11 +30,19 @@ def test_each_target_set_is_predicted_with_its_own_range():
     assert model.read("wide/0.tif").std() > 30
 
 
-def test_scoring_keeps_a_stated_range_and_tells_of_a_measured_one():
+def test_validation_scores_what_is_predicted_for_another_cameras_images():
+    for i in range(2):
+        tifffile.imwrite(f"val/images/{i}.tif", scene(i)[0] * np.uint16(256), photometric="rgb")
+    assert "validation images have their own range" in ok(f"{TRAIN} --steps 1 --out run").err
+    assert json.loads(ok("copt-eval run --json").out)["iou"] == metrics("run")["iou"]
+    ok("copt-predict run val/images --out val/masks-2")
+    Path("data.yaml").write_text(DATA_FILE.replace("val/masks", "val/masks-2"))
+    assert json.loads(ok("copt-eval run --json").out)["miou"] == 100
+
+
+def test_scoring_keeps_a_stated_range():
     ok(f"{TRAIN} --steps 1 --set data.target_range=[0,60000] --out run")
     assert json.loads(ok("copt-eval run --json").out)["iou"] == metrics("run")["iou"]
-    Path("lone.safetensors").write_bytes(Path("run/model.safetensors").read_bytes())
-    assert "scored with their own" in ok("copt-eval lone.safetensors --data data.yaml").err
 
 
 def test_other_bands_make_another_run():

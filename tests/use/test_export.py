@@ -9,6 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 from commands import call, ok, refused
+from onnxscript import ir
 from samples import class_set, files_below, random_model, save, scene
 
 from copt_uda import Segmenter, UserError
@@ -27,14 +28,13 @@ def agreement(session, size):
 
 @pytest.mark.parametrize(
     ("encoder", "working", "window"),
-    [("dinov2-small", (75, 45), None), ("test_resnet", (176, 176), 32), ("test_resnet", None, 33)],
+    [("test_vit", (75, 45), None), ("test_resnet", (176, 176), 32), ("test_resnet", None, 33)],
     ids=["whole", "100-windows", "native"],
 )
 def test_one_copy_of_the_network_takes_any_size(encoder, working, window, capfd):
-    detailed = encoder == "dinov2-small"
-    model = random_model(
-        classes=class_set((0, 1, 7)), size=working, window=window, encoder=encoder, detail_path=detailed
-    )
+    detailed = encoder == "test_vit"
+    network = {"encoder": encoder, "detail_path": detailed, "head_width": 256 if detailed else 8}
+    model = random_model(classes=class_set((0, 1, 7)), size=working, window=window, **network)
     if detailed:  # its classifier starts at zero
         model.network.detail_path.classifier.reset_parameters()
         save_model(model, Path("model.safetensors"))
@@ -54,9 +54,9 @@ def test_one_copy_of_the_network_takes_any_size(encoder, working, window, capfd)
     assert namespace["masks"].shape == (1, 40, 70)
 
 
-@pytest.mark.parametrize(("option", "size", "detail"), [("--size 190x113", (190, 113), None), ("", (96, 72), 32)])
+@pytest.mark.parametrize(("option", "size", "detail"), [("--size 190x113", (190, 113), None), ("", (72, 64), 32)])
 def test_a_size_is_fixed_on_request_and_for_hrda(option, size, detail, capfd):
-    random_model(classes=class_set((0, 1, 7)), size=(96, 72), window=64, encoder="test_resnet", detail_size=detail)
+    random_model(classes=class_set((0, 1, 7)), size=(72, 64), window=64, encoder="test_resnet", detail_size=detail)
     assert f"{size[0]}×{size[1]} images" in ok(f"copt-export model.safetensors {option}").out
     session = onnxruntime.InferenceSession("model.onnx")
     assert session.get_inputs()[0].shape == [1, 3, *size[::-1]] and agreement(session, size) > 0.995
@@ -66,7 +66,7 @@ def test_a_size_is_fixed_on_request_and_for_hrda(option, size, detail, capfd):
 @pytest.mark.parametrize("size", [(364, 273), (120, 90), (100, 75), (72, 54), (60, 45), (44, 33)])
 def test_the_graph_resizes_to_the_same_bytes_and_covers_every_pixel(size):
     same = '<ir_version: 10, opset_import: ["": 18]> g (float[1, 3, h, w] p) => (float[1, 3, h, w] q) {q = Identity(p)}'
-    model = whole_model(onnx.parser.parse_model(same), Preprocessing(size=size, window=21), [0, 1, 2], None)
+    model = whole_model(ir.from_onnx_text(same), Preprocessing(size=size, window=21), [0, 1, 2], None)
     model.graph.output.add(name="averaged")
     image, session = scene(0, (120, 90))[0], onnxruntime.InferenceSession(model.SerializeToString())
     (averaged,) = session.run(["averaged"], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
@@ -74,7 +74,7 @@ def test_the_graph_resizes_to_the_same_bytes_and_covers_every_pixel(size):
 
 
 def test_a_failed_or_interrupted_export_changes_no_file(monkeypatch):
-    model = Segmenter(random_model(encoder="test_resnet"))
+    model = Segmenter(random_model(encoder="test_vit"))
     Path("earlier.onnx").write_text("earlier")
     before = files_below(".")
     assert "already exists" in refused("copt-export model.safetensors --out earlier.onnx")

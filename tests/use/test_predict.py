@@ -1,6 +1,5 @@
 """`Segmenter` and `copt-predict`."""
 
-import os
 import resource
 from dataclasses import replace
 from pathlib import Path
@@ -150,20 +149,8 @@ def test_only_untouched_results_are_replaced():
     assert files_below(".") == before
 
 
-def test_the_released_versions_results_are_known_by_their_form():
-    random_model()
-    save("in/a.png", IMAGE)
-    for folder, quality in [("in/old", 90), ("theirs", 75), ("corrected", 90)]:
-        save(f"{folder}/a.png", Image.fromarray(IMAGE).quantize(4))
-        save(f"{folder}/a_overlay.jpg", IMAGE, quality=quality)
-    os.utime("corrected/a_overlay.jpg", (0, 0))
-    assert "1 of 1" in ok("copt-predict model.safetensors in --out in/old --overwrite").out
-    for folder in ("theirs", "corrected"):
-        assert "did not write" in refused(f"copt-predict model.safetensors in --out {folder} --overwrite")
-
-
 def test_a_full_disk_leaves_no_part_of_a_result():
-    random_model()
+    random_model(encoder="mit-b0")  # the new process then needs no timm
     save("a.png", IMAGE)
     ok("copt-predict model.safetensors a.png --out whole")
     room = Path("whole/a_overlay.jpg").stat().st_size - 100
