@@ -124,10 +124,10 @@ def count(preset: str, settings: dict[str, Any], card_gb: float = 24) -> Counts:
             moments = {name: torch.empty_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
             step.optimizer.state[parameter] = {"step": parameter.new_empty(()), **moments}
     batch, counting = make_batch(step, 0), Counting()
-    networks = [network for network in (step.student, step.teacher and step.teacher.network, step.reference) if network]
+    networks = [step.student, *step.parts.values()]
     weights = [[*network.parameters(), *network.buffers()] for network in networks]
     moments = [*step.optimizer.state.values()]
-    counting.hold([batch, weights, moments, [*step.weights.copies.values()], step.sums.buffer])
+    counting.hold([batch, weights, moments, [*step.weights.copies.values()]])
     with cuda_autocast_rules(), counting:
         step(plan.steps - 1, batch)
     return Counts(plan, counting.operators, counting.peak / 1e9)

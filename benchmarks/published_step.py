@@ -20,7 +20,7 @@ from copt_uda.train.data.sampling.batch import NO_JITTER, USED, Batch, ColourDra
 from copt_uda.train.method import augment
 from copt_uda.train.method.optimizer import rate_factor
 from copt_uda.train.method.step import AdaptationStep
-from copt_uda.train.method.teacher import teacher_share
+from copt_uda.train.method.teachers import teacher_share
 
 
 def as_map(tokens: Tensor, size: torch.Size) -> Tensor:
@@ -106,13 +106,13 @@ def dense_blur(images: Tensor, sigmas: list[float]) -> Tensor:
 class PublishedStep:
     def __init__(self, product: AdaptationStep):
         """Start from copies of the networks of `product`, which must be HRDA with MiT and every term on."""
-        assert product.teacher and product.copt and product.distance_classes is not None
-        parts: list[Any] = [product.student, product.teacher.network, product.reference]
+        labelled: Any = product.phases[0].passes[0]
+        parts: list[Any] = [product.student, product.parts["teacher"], product.parts["reference"]]
         self.student, self.teacher, self.reference = (
             deepcopy(p).float().to(memory_format=torch.contiguous_format) for p in parts
         )
-        self.plan, self.classes = product.plan, product.distance_classes
-        self.text, self.bank = product.copt.text, product.copt.bank.clone()
+        self.plan, self.classes = product.plan, labelled.reference.class_indices
+        self.text, self.bank = labelled.copt.text, labelled.copt.bank.clone()
         group_of = {p: group for group in product.optimizer.param_groups for p in group["params"]}
         groups = [
             {

@@ -38,11 +38,11 @@ def make_batch(step: AdaptationStep, seed: int) -> Batch:
     source, target = (
         torch.from_numpy(rng.integers(0, 256, (n, side, side, 3), np.uint8)).permute(0, 3, 1, 2) for _ in range(2)
     )
-    cells = rng.choice(np.array([*range(19), IGNORE], np.uint8), (n, 4, 4))
-    labels = cells.repeat(side // 4, 1).repeat(side // 4, 2)
+    blocks = rng.choice(np.array([*range(19), IGNORE], np.uint8), (n, 4, 4))
+    labels = blocks.repeat(side // 4, 1).repeat(side // 4, 2)
     images = Images(source, torch.from_numpy(labels), target, torch.full((n, side, side), USED, dtype=torch.uint8))
     batch = Batch(images, draw(rng, step.plan, step.student, np.unique(labels)))
-    return map_tensors(lambda tensor: tensor.to(step.finite.device), batch)
+    return map_tensors(lambda tensor: tensor.to(step.device), batch)
 
 
 def count_tflop(settings: dict[str, Any]) -> float:
@@ -58,5 +58,5 @@ def count_tflop(settings: dict[str, Any]) -> float:
     step = make_step(torch.device("meta"), settings | plain)
     rules = {torch.ops.aten.convolution_backward: convolution_gradients}
     with FlopCounterMode(display=False, custom_mapping=rules) as counter:
-        step.compute_gradients(make_batch(step, 0))
+        step.compute_gradients(step.phases[-1], make_batch(step, 0))
     return counter.get_total_flops() / 1e12

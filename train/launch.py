@@ -14,15 +14,18 @@ from copt_uda.inference.model_file import load_model
 
 from .config.schema import Config
 from .config.stored import RunSettings
+from .data.sampling.loader import Loader
 from .method.assemble import build_step
 from .method.processes import join_processes
+from .method.step import AdaptationStep
 from .planning.inputs import read_inputs
 from .records.checkpoint import read_checkpoint
 from .records.fingerprints import changed_inputs, describe_inputs, surveys_in_use
 from .records.folder import RunFolder, default_folder
 from .run.ending import finish
 from .run.interrupts import stop_requests
-from .run.loop import Loop
+from .run.loop import Loop, uncompiled
+from .run.state import Run
 
 
 def train(config: Config, out: str | Path | None = None, *, resume: bool = False) -> dict[str, Any]:
@@ -33,9 +36,7 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
         checkpoint = read_checkpoint(folder.checkpoint) if resume and folder.checkpoint.exists() else None
         init = load_model(request.init) if request.init and not checkpoint else None
         saved = checkpoint["inputs"] if checkpoint else None
-        plan, data, text = processes.on_main(
-            partial(read_inputs, request, processes.device, init.architecture if init else None, saved)
-        )
+        plan, data, text = processes.on_main(partial(read_inputs, request, processes.device, init, saved))
         settings = RunSettings(request, plan)
         began = RunSettings.load(saved["config"], folder.checkpoint) if saved else None
         settings = began.continued(settings) if began else settings
@@ -46,14 +47,16 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
                 processes.on_main(lambda: say(f"{folder.path} has already finished."))
                 return folder.read_metrics()
         step = build_step(settings.plan, data.classes, text, processes.device, init=init, resuming=bool(checkpoint))
-        loop = Loop(step, data, folder, processes, inputs)
+        loader = Loader(settings.plan, data, step.student, processes.rank)
+        run = Run(settings.plan, data, loader, folder, processes, inputs)
+        loop = Loop(run, step)
         if checkpoint:
             loop.resume(checkpoint)
         del init, checkpoint
-        processes.on_main(lambda: _begin(loop, settings))
-        loop.run()
-        with stop_requests():  # until the check ends, the model file may hold one that it will reject
-            return finish(loop, surveys_in_use(settings, data))
+        processes.on_main(lambda: _begin(run, settings, step, loop.done))
+        trained = loop.train()
+        with stop_requests(), uncompiled(plan):  # until the check ends, the model file may hold one that it will reject
+            return finish(run, trained)
 
 
 def _claim(request: Config, out: str | Path | None, resume: bool, claim: ExitStack) -> RunFolder:
@@ -74,27 +77,26 @@ def _refuse_changes(changes: list[str], folder: Path) -> None:
         )
 
 
-def _begin(loop: Loop, settings: RunSettings) -> None:
-    plan, processes = loop.plan, loop.processes
-    if left_out := loop.loader.sampler.left_out:
+def _begin(run: Run, settings: RunSettings, step: AdaptationStep, done: int) -> None:
+    plan, processes, sampler = run.plan, run.processes, run.loader.sampler
+    if left_out := sampler.left_out:
         notice(f"Rare class sampling leaves out {listing(left_out, 20)}: no source image has enough of them.")
-    if (starved := loop.loader.sampler.starved()) > (count := loop.loader.sampler.image_count) / 10:
+    if (starved := sampler.starved()) > (count := sampler.image_count) / 10:
         notice(
             f"{starved:,} of the {count:,} source images will hardly ever be drawn, as they hold no rare class. "
             "--set rare_classes.share=0.5 draws them all."
         )
-    if not any(parameter.requires_grad for parameter in loop.step.student.encoder.parameters()):
+    if not any(parameter.requires_grad for parameter in step.student.encoder.parameters()):
         notice("The whole encoder is frozen, so the CoPT loss and the feature distance train nothing.")
-    loop.folder.write_settings(settings)
-    counts = [
-        f"{len(found.split.samples):,} {role.replace('labelled', 'of them labelled')}"
-        for role, found in surveys_in_use(settings, loop.data).items()
-    ]
+    run.folder.write_settings(settings)
+    counts = []
+    for role, survey in surveys_in_use(plan, run.data).items():
+        counts.append(f"{len(survey.split.samples):,} {'labelled target' if role == 'labelled' else role}")
     device = f"{processes.count} × {processes.device.type}" if processes.count > 1 else processes.device
     say(
         f"Training {plan.model.encoder}{' with HRDA' if plan.model.hrda else ''} by {plan.method} on {device} "
-        f"({plan.runtime.precision}), from step {loop.done} to {plan.steps}, into {loop.folder.path}\n"
-        f"Images: {', '.join(counts)}. Classes: {len(loop.data.classes)}."
+        f"({plan.runtime.precision}), from step {done} to {plan.steps}, into {run.folder.path}\n"
+        f"Images: {', '.join(counts)}. Classes: {len(run.data.classes)}."
     )
 
 

@@ -13,7 +13,7 @@ from copt_uda.train.data.sampling.batch import ColourDraws
 from copt_uda.train.data.sampling.rare_classes import class_probabilities
 from copt_uda.train.method.augment import blur, jitter
 from copt_uda.train.method.optimizer import build_optimizer, rate_factor
-from copt_uda.train.method.teacher import teacher_share
+from copt_uda.train.method.teachers import teacher_share
 
 
 def test_learning_rates_and_teacher_decay():

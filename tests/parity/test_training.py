@@ -8,8 +8,9 @@ from formulas import PRECISIONS, checkpoint, golden, image, normal
 from copt_uda.models.published import import_student, network_state
 from copt_uda.train import make_config
 from copt_uda.train.data.sampling.batch import Batch, Draws, Images, draw_colour, map_tensors
-from copt_uda.train.method.losses import cells_filled
-from copt_uda.train.method.step import AdaptationStep
+from copt_uda.train.method.assemble import step_around
+from copt_uda.train.method.losses import positions_filled
+from copt_uda.train.method.passes import Reference
 from copt_uda.train.planning.rules import Facts, resolve
 
 
@@ -36,8 +37,10 @@ def build(run, device, dtype):
     )
     classes = torch.tensor(settings["feature_distance_classes"], device=device)
     plan = resolve(config, Facts(), torch.device("cpu"))
-    step = AdaptationStep(plan, student.to(device, dtype), frozen.encoder.to(device, dtype).eval(), classes)
-    step.teacher.network.load_state_dict(teacher.state_dict())
+    step = step_around(
+        plan, student.to(device, dtype), Reference(frozen.encoder.to(device, dtype).eval(), classes), None
+    )
+    step.parts["teacher"].load_state_dict(teacher.state_dict())
     return step
 
 
@@ -81,8 +84,8 @@ def test_three_steps(run, device, dtype):
         assert errors.max() <= worst and np.median(errors) <= median
         assert probe is None or (np.abs(probes - arrays[f"{prefix}_probe"])[moving] / expected[moving]).max() <= probe
 
-    teacher_logits, predict = [], step.teacher.network.predict
-    step.teacher.network.predict = lambda images: teacher_logits.append(predict(images)) or teacher_logits[-1]
+    teacher_logits, predict = [], step.parts["teacher"].predict
+    step.parts["teacher"].predict = lambda images: teacher_logits.append(predict(images)) or teacher_logits[-1]
     for t, expected in enumerate(spec["steps"]):
         batch = batch_of(run, t, step, device, dtype)
         outcome = step(t, batch)
@@ -102,9 +105,9 @@ def test_three_steps(run, device, dtype):
         np.testing.assert_allclose(
             teacher_logits[t][..., 3::k, 3::k].cpu(), arrays[f"step{t}.teacher_logits"], rtol=0, atol=atol
         )
-        cells = cells_filled(batch.images.labels, step.distance_classes, (4, 4), 0.75)
-        assert np.array_equal(cells.cpu(), arrays[f"step{t}.fd_mask"].astype(bool))
-        for view, name in (("mixed", "mix_image_sum"), ("masked", "masked_image_sum")):
+        filled = positions_filled(batch.images.labels, step.phases[0].passes[0].reference.class_indices, (4, 4), 0.75)
+        assert np.array_equal(filled.cpu(), arrays[f"step{t}.fd_mask"].astype(bool))
+        for view, name in (("mix", "mix_image_sum"), ("masked", "masked_image_sum")):
             assert outcome.views[view].double().sum().item() == pytest.approx(expected[name], rel=1e-9)
 
         gradients = {name: parameter.grad for name, parameter in step.student.named_parameters()}
@@ -112,7 +115,7 @@ def test_three_steps(run, device, dtype):
 
     for role, prefix, network in (
         ("student", "model.", step.student),
-        ("teacher", "ema_model.", step.teacher.network),
+        ("teacher", "ema_model.", step.parts["teacher"]),
     ):
         changes = {name: parameter - initial[name] for name, parameter in network.named_parameters()}
         assert_vectors(changes, f"final.{role}_delta", *([1e-9, 1e-9, 1e-7] if exact else [0.15, 1e-3, None]))

@@ -1,6 +1,8 @@
 """The opening phase, the check that needs no target labels, and training on the labels that a user can spare."""
 
 import json
+import os
+import re
 import shutil
 import signal
 from dataclasses import replace
@@ -13,16 +15,18 @@ import torch
 from commands import ok, refused
 from samples import DATA_FILE, TRAIN, log_rows, metrics, model_bytes, own_data, save, scene
 
+from copt_uda import Segmenter
 from copt_uda.inference.model_file import load_model
 from copt_uda.train import make_config, train
 from copt_uda.train.method.step import AdaptationStep
-from copt_uda.train.records.verdict import Evidence, judge
+from copt_uda.train.method.teachers import Mirrored
+from copt_uda.train.records.verdict import Evidence, collapse
 from copt_uda.train.scoring import check
 
 RUN = f"{TRAIN} --set model.encoder=test_resnet --set model.head_width=8 --set colour.jitter=0.02 --out run"
 LEARNS = f"{RUN} --steps 70 --set teacher.start=0.9 --set optimizer.head_lr=0.02 --set log_every=1000"
-BACKGROUND = Evidence("background", (95, 96), (0.92, 0.96), sure=0.8, agreement=1, labelled=0.91, pixels=9100, taken=0)
-VESSEL = Evidence("vessel", (70, 71), (0.08, 0.04), sure=0.04, agreement=1, labelled=0.09, pixels=900, taken=0)
+BACKGROUND = Evidence("background", (95, 96), (0.92, 0.96), labelled=0.91, pixels=9100)
+VESSEL = Evidence("vessel", (70, 71), (0.08, 0.04), labelled=0.09, pixels=900)
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +37,9 @@ def _data(_own_folders):
 
 
 def test_a_sound_run_keeps_the_adapted_model_and_the_source_model_saw_no_target_image():
-    assert "Kept the adapted model. No sign of harm" in ok(LEARNS).out
-    result = metrics("run")
+    said, result = ok(LEARNS).out, metrics("run")
+    assert "Kept the adapted model. Adaptation did not collapse" in said and "target is unknown" in result["reason"]
+    assert re.search(r"car +{:.1%} +{:.1%}".format(*result["check"][1]["share"]), said)
     assert (result["kept"], result["not_learnt"]) == ("adapted", []) and result["miou"] > 80
     assert json.loads(ok("copt-eval run/source.safetensors --json").out)["miou"] == result["source_miou"]
     for i in range(3):
@@ -64,9 +69,6 @@ def test_a_ruined_run_keeps_the_source_model_and_says_why(ruin, monkeypatch):
     assert model_bytes("run") == Path("run/source.safetensors").read_bytes()
     assert result["miou"] == result["source_miou"] > result["adapted_miou"] + 10
     assert json.loads(ok("copt-eval run/adapted.safetensors --json").out)["miou"] == result["adapted_miou"]
-    overturned = [one["sure"] * (1 - (one["agreement"] or 0)) for one in result["check"]]
-    taken = [one["taken"] for one in result["check"]]
-    assert sum(taken) == pytest.approx(sum(overturned)) and (ruin != "class" or taken[1] == 0 < overturned[1])
     assert page.index("Kept the source model") < page.index('alt="before"') < page.index("<h2>Training")
 
 
@@ -111,32 +113,40 @@ def test_a_class_that_was_not_learnt_is_named_in_the_last_lines():
 
 
 @pytest.mark.parametrize(
-    ("after", "kept"),
+    ("after", "cause"),
     [
-        ({"agreement": 0.95}, "adapted"),
-        ({"agreement": 0.4}, "source"),
-        ({"agreement": 0.55, "share": (0.08, 0.07)}, "source"),
-        ({"agreement": 0.75}, "source"),
-        ({"agreement": 0.75, "labelled": 0.02}, "adapted"),
-        ({"agreement": 0.75, "share": (0.08, 0.07)}, "adapted"),
-        ({"agreement": 0.0, "sure": 1e-5}, "adapted"),
-        ({"agreement": None, "sure": 0, "share": (0.08, 0.001)}, "source"),
-        ({"agreement": None, "sure": 0, "share": (0.01, 0)}, "adapted"),
-        ({"share": (0.08, 0.3), "taken": 0.15}, "source"),
-        ({"share": (0.08, 0.3), "taken": 0.02}, "adapted"),
-        ({"share": (0.02, 0.1), "taken": 0.05}, "adapted"),
-        ({"iou": (70, 50)}, "source"),
-        ({"iou": (70, 10), "pixels": 12}, "adapted"),
-        ({"iou": (5, 70), "agreement": 0.1}, "adapted"),
+        ({"share": (0.032, 0.065), "labelled": 0.03}, None),  # sidewalks from a simulator to real streets: 6.7 gained
+        ({"share": (0.036, 0.076), "labelled": 0.04}, None),  # a thin class on a new material: 29 gained
+        ({"share": (0.01, 0)}, None),  # stray guesses, of a class that the target may not hold
+        ({"share": (0.08, 0)}, "vessel vanished"),
+        ({"iou": (70, 30)}, "fell by 20 points"),
+        ({"iou": (70, 10), "pixels": 12}, None),
     ],
 )
-def test_harm_that_shows_only_on_the_target_counts_too(after, kept):
-    assert judge([BACKGROUND, replace(VESSEL, **after)]).kept == kept
+def test_only_a_collapse_rejects_the_adapted_model(after, cause):
+    reason = collapse([BACKGROUND, replace(VESSEL, **after)])
+    assert cause in reason if cause else reason is None
 
 
-def test_a_class_that_shrank_where_the_model_was_unsure_is_named():
-    verdict = judge([BACKGROUND, VESSEL, replace(VESSEL, name="drusen", sure=0, agreement=None)])
-    assert verdict.kept == "adapted" and verdict.alarming and "cannot tell about drusen" in verdict.reason
+def test_a_class_that_vanishes_on_the_target_alone_is_a_collapse(monkeypatch):
+    label = Segmenter.label
+
+    def blind_to_cars_at_night(self, image, *arguments, **options):
+        labels = label(self, image, *arguments, **options)
+        if self.model.network is students[0] and any(np.array_equal(image, night) for night in nights):
+            labels[0][labels[0] == 1] = 0
+        return labels
+
+    students, step_once, nights = [], AdaptationStep.__call__, [scene(10 * i + 2)[0] - 10 for i in range(3)]
+    monkeypatch.setattr(AdaptationStep, "__call__", lambda *a: students.append(a[0].student) or step_once(*a))
+    monkeypatch.setattr(Segmenter, "label", blind_to_cars_at_night)
+    assert "Kept the source model. Adaptation collapsed: car vanished" in ok(LEARNS).out
+
+
+def test_a_target_file_whose_name_is_not_utf8_reaches_the_report():
+    Path("night/0.png").rename(os.fsdecode(b"night/caf\xe9.png"))
+    assert "Finished" in ok(f"{RUN} --steps 3 --set report=true").out
+    assert "caf" in Path("run/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("case", ["one image each", "target is source", "blank target", "one step"])
@@ -150,7 +160,7 @@ def test_odd_data_trains_without_nan_or_a_confident_verdict(case):
         save(f"night/{i}.png", np.zeros((48, 64), np.uint8))
     ok(f"{RUN} --steps {1 if case == 'one step' else 10} --set log_every=1")
     assert np.isfinite([list(row.values()) for row in log_rows("run")]).all()
-    assert "NaN" not in Path("run/metrics.json").read_text() and "No sign of harm" not in metrics("run")["reason"]
+    assert "NaN" not in Path("run/metrics.json").read_text() and "harm" not in metrics("run")["reason"]
 
 
 def test_one_labelled_target_image_fills_half_of_every_batch(monkeypatch):
@@ -160,9 +170,10 @@ def test_one_labelled_target_image_fills_half_of_every_batch(monkeypatch):
     Path("data.yaml").write_text(DATA_FILE.replace("{images: night}", "{images: night, labels: few}"))
     seen, step_once = [], AdaptationStep.__call__
     monkeypatch.setattr(AdaptationStep, "__call__", lambda *a: seen.append(a[2].images.source) or step_once(*a))
-    assert "3 target, 1 of them labelled" in ok(f"{RUN} --steps 6").out
+    assert "3 target, 1 labelled target" in ok(f"{RUN} --steps 6").out
     assert (torch.stack(seen)[:, :, 0, 0, 0] == 3).sum(1).tolist() == [1] * 6
     assert metrics("run")["labelled"]["images"] == 1
+    assert "3 source, 1 labelled target" in ok(f"{RUN} --steps 1 --method source-only --out plain").out
 
 
 def test_the_model_records_classes_that_no_label_held_and_our_pictures_are_no_target_images():
@@ -182,4 +193,4 @@ def test_without_flipping_left_stays_left_for_the_teacher_too(monkeypatch):
         Path("data.yaml").write_text(f"{DATA_FILE}flip: {flip}")
         ok(f"{RUN} --steps 6 --set teacher.mirror=true --set data.scale_jitter=1 --out {flip}")
         falling = [(batch.images.labels[:, 0].int().diff() < 0).any() for _, _, batch in steps]
-        assert any(falling) == flip == steps[0][0].teacher.mirror
+        assert any(falling) == flip == isinstance(steps[0][0].phases[-1].teacher, Mirrored)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from workload import make_batch, make_step
 
-from copt_uda.train.method import assemble, weights
+from copt_uda.train.method.weights import LowPrecisionWeights
 from copt_uda.train.records.checkpoint import read_checkpoint, restore, save_checkpoint
 
 CPU = torch.device("cpu")
@@ -25,36 +25,22 @@ def flat(tensors):
     return torch.cat([tensor.detach().flatten() for tensor in tensors])
 
 
-def cast_once_and_by_autocast(settings, monkeypatch):
-    settings = settings | {"runtime.precision": "bfloat16", "optimizer.lr": 1e-2}
-    once = make_step(CPU, settings | {"runtime.activation_checkpointing": True})
-    for module in (weights, assemble):
-        monkeypatch.setattr(module, "castable", lambda _: [])
-    plain = make_step(CPU, settings)
-    assert once.weights.copies and not plain.weights.copies
-    return once, plain
-
-
-def test_weights_cast_once_give_what_autocast_gives(monkeypatch):
-    once, plain = cast_once_and_by_autocast(VIT, monkeypatch)
-    assert advance(once, 0, 1, 2) == advance(plain, 0, 1, 2)
-    for ours, theirs in ((once.student, plain.student), (once.teacher.network, plain.teacher.network)):
+def test_weights_cast_once_give_what_autocast_gives():
+    settings = VIT | {"runtime.precision": "bfloat16", "optimizer.lr": 1e-2}
+    once, plain = make_step(CPU, settings | {"runtime.activation_checkpointing": True}), make_step(CPU, settings)
+    plain.weights = LowPrecisionWeights([], torch.bfloat16)
+    assert once.weights.copies and advance(once, 0, 1, 2) == advance(plain, 0, 1, 2)
+    for ours, theirs in ((once.student, plain.student), (once.parts["teacher"], plain.parts["teacher"])):
         assert {parameter.dtype for parameter in ours.parameters()} == {torch.float32}
         assert flat(ours.parameters()).equal(flat(theirs.parameters()))
 
 
-def test_an_input_cast_once_changes_only_the_rounding_of_its_gradient(monkeypatch):
-    once, plain = cast_once_and_by_autocast(TINY | {"model.encoder": "mit-b0", "method": "source-only"}, monkeypatch)
-    assert advance(once, 0) == advance(plain, 0)
-    assert (once.sums.buffer - plain.sums.buffer).norm() < 0.02 * plain.sums.buffer.norm()
-
-
 def test_frozen_blocks_are_held_once_unless_the_student_starts_from_another_model():
     step = make_step(CPU, VIT)
-    encoders = [step.student.encoder, step.teacher.network.encoder, step.reference]
+    encoders = [step.student.encoder, step.parts["teacher"].encoder, step.parts["reference"]]
     assert [len({encoder.body.blocks[i].mlp.fc1.weight for encoder in encoders}) for i in (3, 4)] == [1, 3]
     step = make_step(CPU, VIT | {"init": "run"})
-    assert not set(step.reference.parameters()) & set(step.student.parameters())
+    assert not set(step.parts["reference"].parameters()) & set(step.student.parameters())
 
 
 def test_float16_follows_float32_skips_an_overflow_and_resumes_exactly():

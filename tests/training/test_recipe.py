@@ -9,8 +9,9 @@ from commands import ok
 from samples import DATA_FILE, TRAIN, log_rows, own_data, save
 
 from copt_uda.train.data.sampling.batch import USED
+from copt_uda.train.method.passes import Pass
 from copt_uda.train.method.step import AdaptationStep
-from copt_uda.train.method.teacher import Teacher
+from copt_uda.train.method.teachers import MovingAverage
 
 PLAIN = "--set teacher.start=0 --set colour.jitter_probability=0 --set colour.blur_probability=0 --set check_images=0"
 
@@ -25,11 +26,12 @@ def _data(_own_folders):
     [
         ("", {"masked"}),
         ("--method dacs", {"mix"}),
-        ("--set masking.weight=0", {"mix"}),
+        ("--set masking.weight=0", set()),
+        ("--set masking.weight=0 --set mix.weight=1", {"mix"}),
         ("--set mix.weight=1", {"mix", "masked"}),
     ],
 )
-def test_classmix_runs_when_asked_for_or_when_nothing_else_trains_on_the_target(flags, passes):
+def test_classmix_runs_only_when_its_weight_or_the_method_asks_for_it(flags, passes):
     ok(f"{TRAIN} {PLAIN} --steps 1 --out run {flags}")
     assert {name for name in ("mix", "masked") if f"loss/{name}" in log_rows("run")[0]} == passes
 
@@ -41,14 +43,14 @@ def test_pseudo_labels_follow_the_students_view(flip, monkeypatch):
     for i in range(3):
         save(f"night/{i}.png", ramps.astype(np.uint8))
     Path("data.yaml").write_text(f"{DATA_FILE}flip: {flip}")
-    crops, views, segment = [], [], AdaptationStep._segment
+    crops, views, losses = [], [], Pass.losses
 
     def by_blue(_, images):
         crops.append(images)
         return torch.stack([images[:, 2] < 0.4, images[:, 2] >= 0.4], 1).float()
 
-    monkeypatch.setattr(Teacher, "probabilities", by_blue)
-    monkeypatch.setattr(AdaptationStep, "_segment", lambda *a: views.append(a[1:4]) or segment(*a))
+    monkeypatch.setattr(MovingAverage, "probabilities", by_blue)
+    monkeypatch.setattr(Pass, "losses", lambda *a: views.append(a[1][:3]) or losses(*a))
     ok(f"{TRAIN} {PLAIN} --steps 8 --set masking.ratio=0 --set data.size=native --out run")
 
     crops, (images, labels, weights) = torch.cat(crops), map(torch.cat, zip(*views[1::2], strict=True))

@@ -1,11 +1,12 @@
 """From presets, files and flags to the request, and from that to the plan."""
 
+import os
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from commands import ok
+from commands import ok, refused, start
 from pydantic import ValidationError
 from samples import TRAIN, own_data
 
@@ -98,6 +99,23 @@ def test_other_data_inherits_nothing_of_the_presets_data():
     data = make_config("gta2cs", settings={"data.target": "acdc/train"}).data
     assert (data.source_size, data.size, any(data.margins)) == ((2560, 1440), None, False)
     assert make_config("gta2cs", settings={"data.target": "cityscapes/val"}).data.margins == (30, 240, 30, 30)
+
+
+def test_a_preset_that_does_not_exist_is_refused_beside_a_data_file_or_a_runs_config():
+    ok(f"{TRAIN} --steps 1 --out run")
+    for command in (
+        "copt-data check --data data.yaml",
+        "copt-eval run --data data.yaml",
+        TRAIN,
+        "copt-train --config run/config.yaml",
+    ):
+        assert "no preset 'nonsense'" in refused(f"{command} --preset nonsense")
+
+
+@pytest.mark.parametrize("mistake", ["--set stepz=1", "--preset nonsense", "--embeddings absent.pt", "--init absent"])
+def test_a_typing_error_is_refused_without_importing_torch(mistake):
+    output = start(f"{TRAIN} {mistake}", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[0]
+    assert "Error: " in output and "torch" not in {line.rpartition("|")[2].strip() for line in output.splitlines()}
 
 
 def test_a_plan_cannot_be_changed():

@@ -12,7 +12,11 @@ from workload import count_tflop, make_batch, make_step
 
 from copt_uda import CoPTLoss
 from copt_uda.train.data.sampling.batch import draw
+from copt_uda.train.method.losses import pixel_loss
+from copt_uda.train.method.passes import Pass, View
+from copt_uda.train.method.phases import Phase
 from copt_uda.train.method.processes import Processes
+from copt_uda.train.method.teachers import Teacher
 from copt_uda.train.records.history import Meter
 
 CPU, META = torch.device("cpu"), torch.device("meta")
@@ -26,7 +30,7 @@ def gradient(step):
 
 def run_once(settings, device=CPU, preset="gta2cs"):
     step = make_step(device, SMALL | settings, preset)
-    outcome = step.compute_gradients(make_batch(step, 0))
+    outcome = step.compute_gradients(step.phases[-1], make_batch(step, 0))
     return step, {name: loss.item() for name, loss in outcome.losses.items()}
 
 
@@ -39,7 +43,7 @@ def test_copts_gradient_is_mics_plus_the_copt_loss_on_the_source_features(hrda):
     student, images = mic.student, make_batch(mic, 0).images
     student.zero_grad(set_to_none=False)
     features = student.last_features(student.normalise(images.source), student.encoder)
-    CoPTLoss(copt.copt.text, 256)(features, images.labels).backward()
+    CoPTLoss(copt.parts["copt"].text, 256)(features, images.labels).backward()
     assert gradient(mic).norm() > 0.01
     assert (difference - gradient(mic)).norm() < 1e-4 * gradient(mic).norm()
 
@@ -84,7 +88,7 @@ class OnlyMeta(TorchDispatchMode):
 )
 def test_a_full_size_step_reads_nothing_from_the_device(preset, settings):
     step = make_step(META, settings, preset)
-    batch, meter = make_batch(step, 0), Meter(step.plan, [str(row) for row in range(19)], Processes(META))
+    batch, meter = make_batch(step, 0), Meter(step, [str(row) for row in range(19)], Processes(META))
     with OnlyMeta() as mode:
         meter.add(batch, step(1, batch))
     assert mode.operations > 1000
@@ -128,8 +132,6 @@ def test_gpu_options_give_the_eager_losses(preset, setting, precision):
         step = make_step(torch.device("cuda"), settings | {setting: on}, preset)
         for t in range(10):
             batch = make_batch(step, t)
-            if not step.plan.adapts_at(t):
-                batch = batch._replace(images=batch.images._replace(target=batch.images.target[:0]))
             losses.append(sum(step(t, batch).losses.values()).item())
     assert totals[1] == pytest.approx(totals[0], rel=5e-3)
 
@@ -146,7 +148,7 @@ def test_a_compiled_step_gives_the_eager_losses_and_gradients(monkeypatch):
     assert losses == pytest.approx(expected, rel=1e-4)
     assert (gradient(compiled) - gradient(eager)).norm() < 1e-3 * gradient(eager).norm()
     with torch.compiler.set_stance("fail_on_recompile"):
-        compiled.compute_gradients(make_batch(compiled, 1))
+        compiled.compute_gradients(compiled.phases[-1], make_batch(compiled, 1))
 
 
 def test_layer_decay_and_freezing():
@@ -170,14 +172,46 @@ def test_batch_norm_in_the_encoder_has_no_weight_decay():
 
 
 def test_the_shuffled_control_leaves_no_class_its_own_text():
-    plain, shuffled = (make_step(CPU, SMALL | {"copt.shuffle_text": on}).copt.text for on in (False, True))
+    plain, shuffled = (make_step(CPU, SMALL | {"copt.shuffle_text": on}).parts["copt"].text for on in (False, True))
     assert (plain != shuffled).any(1).all() and plain.sort(0).values.equal(shuffled.sort(0).values)
 
 
 def test_the_mirrored_teacher_labels_a_mirrored_image_the_same():
     step = make_step(CPU, SMALL | {"teacher.mirror": True, "model.hrda": False})
-    images, pixels = torch.randn(2, 3, 32, 32), torch.ones(2, 32, 32)
-    assert step.teacher.label(images, pixels).labels.equal(step.teacher.label(images.flip(3), pixels).labels.flip(2))
+    images, teacher = torch.randn(2, 3, 32, 32), step.phases[-1].teacher
+    assert teacher.probabilities(images).equal(teacher.probabilities(images.flip(3)).flip(3))
+
+
+def test_a_new_pass_and_a_new_teacher_are_a_class_each():
+    class Plain(Pass):
+        name = "plain"
+
+        def view(self, batch, pseudo):
+            return View(batch.images.target, pseudo.labels, pseudo.weights, batch.draws.corners[0])
+
+    class AllSky(Teacher):
+        def probabilities(self, images):
+            return (torch.arange(19) == 10).float()[:, None, None].expand(len(images), -1, *images.shape[2:])
+
+        def update(self, steps_done):
+            pass
+
+    step = make_step(CPU, SMALL | {"model.hrda": False, "data.crop": 32})
+    step.phases = [Phase(range(1), [Plain(step.plan, step.student)], AllSky())]
+    assert step(0, make_batch(step, 0)).losses.keys() == {"plain"}
+    assert step.student.head.classifier.bias.grad.argmin() == 10
+
+
+def test_soft_dice_is_its_textbook_form():
+    torch.manual_seed(0)
+    logits, labels, weights = torch.randn(2, 4, 8, 8), torch.randint(3, (2, 8, 8)), torch.rand(2, 8, 8)
+    labels[0, 0] = 255
+    counted, misses = weights * (labels != 255), []
+    for index in range(3):
+        truth, predicted = labels == index, logits.softmax(1)[:, index]
+        misses.append(1 - (2 * (truth * predicted * counted).sum() + 1) / (((truth + predicted) * counted).sum() + 1))
+    dice = pixel_loss(logits, labels, weights, 1) - pixel_loss(logits, labels, weights, 0)
+    assert dice.item() == pytest.approx((counted.mean() * sum(misses) / 3).item(), rel=1e-5)
 
 
 def test_the_draws_follow_the_recipe():

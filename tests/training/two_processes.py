@@ -37,11 +37,14 @@ def watched(self, step, batch):
     if step + 1 == self.plan.steps:
         state = {
             "weights": dict(self.student.named_parameters()),
-            "bank": self.copt.bank,
+            "bank": self.parts["copt"].bank,
             "source": batch.images.source,
         }
         torch.save(
-            state | {"exchanges": exchanges.count(self.sums.buffer.numel())} | shared_loss_gradient(), f"rank{RANK}.pt"
+            state
+            | {"exchanges": sum(size > self.parts["copt"].bank.numel() + 3 for size in exchanges)}
+            | shared_loss_gradient(),
+            f"rank{RANK}.pt",
         )
     return outcome
 

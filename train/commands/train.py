@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from copt_uda.cli import new_app, run, say
+from copt_uda.errors import UserError
 
 from . import DataOption, PresetOption, SetOption
 
@@ -37,6 +38,9 @@ def train(
     flags = {"embeddings": embeddings, "method": method, "steps": steps, "seed": seed, "init": init}
     overrides = parse_assignments(assignments or []) | {key: value for key, value in flags.items() if value is not None}
     saved = out / "config.yaml" if resume and out and (out / "config.yaml").is_file() else None
+    for flag, path in {"--embeddings": embeddings, "--init": init}.items():
+        if path and not saved and not Path(path).expanduser().exists():  # said at once, before PyTorch is imported
+            raise UserError(f"There is no file {path}, which {flag} names.")
     chosen, reason = choose_config(preset, config, data, overrides, resumed=saved)
     if os.environ.get("RANK", "0") == "0":
         say(f"Preset {chosen.preset}{', ' if reason else ''}{reason}.")

@@ -13,7 +13,6 @@ from copt_uda.schema import Schema, plain_key
 Settings = dict[str, Any]
 """Values by dotted key."""
 
-METHODS = ("source-only", "dacs", "mic", "copt")
 MASKING_METHODS = ("mic", "copt")
 
 
@@ -62,9 +61,10 @@ class DataConfig(Schema):
     sliding: bool = True
     flip: bool | None = None
     crops: Annotated[Literal["paper", "aimed"], Word] = "paper"
+    centred_labels: bool = False
     scale_jitter: float = Field(1.0, ge=1, le=4)
     labelled_share: Share = 0.5
-    max_class_share: Share = 0.75
+    max_class_share: Share | None = 0.75
     margins: tuple[Count, Count, Count, Count] = (0, 0, 0, 0)
     crop_margins: tuple[Count, Count] = (0, 0)
     source_range: tuple[float, float] | None = None
@@ -74,6 +74,7 @@ class DataConfig(Schema):
 class RareClassConfig(Schema):
     enabled: bool = True
     share: Share = 1.0
+    weighting: Annotated[Literal["softmax", "root"], Word] = "softmax"
     temperature: float = Field(0.01, gt=0)
     min_pixels: Count | None = None
     crop_pixels: Count | None = None
@@ -116,6 +117,7 @@ class MaskingConfig(Schema):
     ratio: Share = 0.7
     block: Interval | None = None
     zoom: float = Field(1.0, ge=1, le=4)
+    mirror: bool = False
 
 
 class ColourConfig(Schema):
@@ -179,7 +181,7 @@ class Config(Schema):
 
     @property
     def uses_mix(self) -> bool:
-        wanted = not self.uses_masking if self.mix.weight is None else self.mix.weight > 0
+        wanted = self.method == "dacs" if self.mix.weight is None else self.mix.weight > 0
         return self.method != "source-only" and wanted
 
     @property

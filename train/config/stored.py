@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from copt_uda.io.files import check_format_version
-from copt_uda.models.encoders import encoder_name
 
 from .plan import Plan
 from .schema import Config, Settings, flatten
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Of `config.yaml`. A file that a user writes need not give it."""
 
 ARCHITECTURE = ("model.encoder", "model.hrda", "model.detail_path", "model.head_width", "model.input_scale")
@@ -27,6 +26,8 @@ _INCIDENTAL = {
 
 def canonical(request: Config) -> Settings:
     """The request's settings, with one spelling for each encoder and path."""
+    from copt_uda.models.encoders import encoder_name  # which imports PyTorch
+
     values = request.flat() | {"model.encoder": encoder_name(request.model.encoder)}
     for key in ("embeddings", "init", "data.root", "data.file"):
         values[key] = values[key] and str(Path(values[key]).resolve())
@@ -47,15 +48,35 @@ def read_settings(content: dict[str, Any], origin: Path) -> tuple[Settings, Sett
     version = str(values.pop("format_version", FORMAT_VERSION))
     check_format_version(int(version) if version.isdecimal() else None, FORMAT_VERSION, origin, "config")
     derived = values.pop("derived", None)
-    if isinstance(derived, list):  # format 2 gave the keys alone, and no number of workers
-        if values.get("runtime.workers") is None:
-            values["runtime.workers"], derived = 1, [*derived, "runtime.workers"]
-        values.setdefault("data.labelled_share", 0)  # its runs trained on no target labels
-        return values, {key: value for key, value in values.items() if key in derived}
+    if isinstance(derived, list):
+        derived = _from_format_2(values, derived)
+    if int(version) < 4:
+        _from_format_3(values, derived or {})
     if not isinstance(derived, dict):
         return values, None
     # A value that has been edited since is the user's own.
     return values, {key: value for key, value in derived.items() if values.get(key) == value}
+
+
+def _from_format_2(values: Settings, derived_keys: list[str]) -> Settings:
+    """It gave the derived keys without their values, and no number of workers. Its runs used no target labels."""
+    if values.get("runtime.workers") is None:
+        values["runtime.workers"], derived_keys = 1, [*derived_keys, "runtime.workers"]
+    values.setdefault("data.labelled_share", 0)
+    return {key: value for key, value in values.items() if key in derived_keys}
+
+
+def _from_format_3(values: Settings, derived: Settings) -> None:
+    """State what aimed crops, a zoom and a masked pass that was off implied there, and the size of `init` runs."""
+    if values.get("data.crops") == "aimed":
+        values |= {"data.centred_labels": True, "data.max_class_share": None, "rare_classes.weighting": "root"}
+        values |= {"rare_classes.crop_pixels": 0, "rare_classes.min_pixels": values.get("rare_classes.min_pixels") or 0}
+    if str(values.get("masking.zoom", 1)) not in ("1", "1.0"):
+        values["masking.mirror"] = True
+    if str(derived.get("mix.weight")) == "1.0" and values.get("method") != "dacs":
+        del derived["mix.weight"]
+    if values.get("init"):
+        derived.pop("data.size", None)
 
 
 @dataclass(frozen=True)

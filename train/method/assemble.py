@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from copt_uda.classes import ClassSet
 from copt_uda.devices import keep_freed_memory
@@ -16,8 +16,11 @@ from copt_uda.models.recompute import recompute_in_backward
 
 from ..config.plan import Plan, architecture_of, encoded_pixels
 from .cuda_graph import Graphed
+from .passes import Labelled, Reference
+from .phases import phases_of
 from .step import AdaptationStep
-from .weights import castable, frozen_copy
+from .teachers import MovingAverage
+from .weights import frozen_copy
 
 
 def build_step(
@@ -39,30 +42,37 @@ def build_step(
         load_pretrained(student.encoder, model.encoder, model.weights)
 
     student.to(device)
-    reference = distance_classes = copt = None
+    reference = copt = None
     if plan.uses_feature_distance:
-        reference = _reference(student.encoder, plan)
-        distance_classes = torch.tensor(classes.indices(plan.feature_distance.classes), device=device)
+        class_indices = torch.tensor(classes.indices(plan.feature_distance.classes), device=device)
+        # With `init`, the student's frozen blocks will not be the pretrained ones.
+        reference = Reference(frozen_copy(student.encoder, share=plan.init is None), class_indices)
     if init is not None:
         _start_from(student, classes, init)
     if text is not None:
         text = _shuffled(text, plan.seed) if plan.copt.shuffle_text else text
         copt = CoPTLoss(text, student.encoder.widths[-1], plan.copt.decay, centred=plan.copt.centred).to(device)
-    step = AdaptationStep(plan, student, reference, distance_classes, copt)
-    tune(step)
+    step = step_around(plan, student, reference, copt)
+    _apply_runtime(step)
     return step
 
 
-def tune(step: AdaptationStep) -> None:
-    """Apply the `runtime` settings."""
+def step_around(plan: Plan, student: Network, reference: Reference | None, copt: CoPTLoss | None) -> AdaptationStep:
+    student.train()
+    teacher = MovingAverage(student, plan.teacher.decay) if plan.uses_teacher else None
+    phases = phases_of(plan, Labelled(plan, student, reference=reference, copt=copt), teacher)
+    parts = {"teacher": teacher and teacher.network, "reference": reference and reference.encoder, "copt": copt}
+    return AdaptationStep(plan, student, phases, {name: part for name, part in parts.items() if part})
+
+
+def _apply_runtime(step: AdaptationStep) -> None:
     runtime = step.plan.runtime
-    if step.finite.is_cpu:
+    if step.device.type == "cpu":
         keep_freed_memory()
     if runtime.compile:
         torch._dynamo.config.recompile_limit = 256  # the blocks share their code, but not their shapes
-        step.weights.forks.clear()  # the compiler merges equal casts itself
-        for part in (step.student, step.teacher and step.teacher.network, step.reference):
-            for unit in part.units() if part else []:
+        for part in (step.student, *step.parts.values()):
+            for unit in part.units() if isinstance(part, Network | Encoder) else []:
                 unit.forward = torch.compile(unit.forward, dynamic=False)
     if runtime.activation_checkpointing:
         for unit in step.student.units():
@@ -71,17 +81,8 @@ def tune(step: AdaptationStep) -> None:
         step.gradients = Graphed(step.compute_gradients)
 
 
-def _reference(encoder: Encoder, plan: Plan) -> Encoder:
-    """It never changes, so it needs no float32 weights. With `init`, the student's frozen blocks will be others."""
-    reference, students = frozen_copy(encoder, share=plan.init is None), set(encoder.parameters())
-    for layer, name, parameter in castable(reference):
-        if parameter not in students:
-            setattr(layer, name, nn.Parameter(parameter.to(getattr(torch, plan.runtime.precision)), False))
-    return reference
-
-
 def _check_crop(student: Network, plan: Plan) -> None:
-    """The labels line up with the last feature map only if its cells cover the crop exactly."""
+    """The labels line up with the last feature map only if its positions cover the crop exactly."""
     stride, scale, crop = student.encoder.strides[-1], plan.model.input_scale, plan.data.crop
     fixed = student.encoder.fixed_side
     if fixed and (crop != fixed or plan.model.hrda or not plan.data.sliding):
@@ -98,7 +99,7 @@ def _check_crop(student: Network, plan: Plan) -> None:
             f"{plan.model.encoder} has a stride of {stride}, which a crop of {crop}{scaled} does not meet. Set {fix}."
         )
     if encoded_pixels(plan) == stride**2 and student.encoder.mixes_samples() and not plan.model.freeze_statistics:
-        raise UserError("Batch norm needs more than one cell to average over. Raise batch_size or data.crop.")
+        raise UserError("Batch norm needs more than one position to average over. Raise batch_size or data.crop.")
 
 
 def _freeze(student: Network, plan: Plan) -> None:
@@ -112,17 +113,22 @@ def _freeze(student: Network, plan: Plan) -> None:
 
 
 def _start_from(student: Network, classes: ClassSet, init: Model) -> None:
-    """Take `init`'s weights. Classifier rows go by class name, and new classes keep their random ones."""
-    state, fresh = init.network.state_dict(), student.state_dict()
-    for key in [key for key in fresh if not key.startswith("encoder.") and ".classifier." in key]:
-        rows = enumerate(init.classes.indices(classes.names))
-        random, learnt = fresh[key].chunk(len(classes)), state[key].chunk(len(init.classes))
-        state[key] = torch.cat([random[new] if old is None else learnt[old] for new, old in rows])
+    """Take `init`'s weights. The classifiers' go by class name, and new classes keep their random ones."""
+    state = init.network.state_dict()
+    for key, fresh in student.state_dict().items():
+        if ".classifier." in key and not key.startswith("encoder."):
+            learnt = state[key].chunk(len(init.classes))
+            for weights, old_index in zip(fresh.chunk(len(classes)), init.classes.indices(classes.names), strict=True):
+                if old_index is not None:
+                    weights.copy_(learnt[old_index])
+            state[key] = fresh
     student.load_state_dict(state)
+    student.mean.copy_(init.network.mean)
+    student.std.copy_(init.network.std)
 
 
 def _shuffled(text: Tensor, seed: int) -> Tensor:
-    """The rows in one random cycle, so that no class keeps its own."""
+    """The embeddings in one random cycle, so that no class keeps its own."""
     order = np.random.default_rng(seed).permutation(len(text))
     shuffled = text.clone()
     shuffled[order] = text[np.roll(order, 1)]

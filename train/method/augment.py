@@ -76,6 +76,6 @@ def view(maps: Tensor, affine: Tensor, mode: str) -> Tensor:
 
 
 def hide_blocks(images: Tensor, keep: Tensor) -> Tensor:
-    """Zero the cells of a grid (N×rows×columns) that are not kept, which gives them the mean colour."""
+    """Zero the blocks of a grid (N×rows×columns) that are not kept, which gives them the mean colour."""
     shown: Tensor = F.interpolate(keep[:, None].to(images.dtype), size=images.shape[2:], mode="nearest")
     return images * shown

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 
 from ..data.sampling.batch import Batch, map_tensors, tensors_of
+from .phases import Phase
 from .step import Outcome
 
 EAGER_STEPS = 3
@@ -17,29 +18,29 @@ class Graphed:
     Processes exchange their gradients after it. The CoPT loss's small exchange is captured, as NCCL allows.
     """
 
-    def __init__(self, compute: Callable[[Batch], Outcome]):
+    def __init__(self, compute: Callable[[Phase, Batch], Outcome]):
         self.compute = compute
-        self.calls = self.targets = 0
+        self.calls = 0
+        self.phase: Phase | None = None
         self.stream = torch.cuda.Stream()
         self.graph = torch.cuda.CUDAGraph()
         self.captured: tuple[Batch, Outcome] | None = None
 
-    def __call__(self, batch: Batch) -> Outcome:
-        if len(batch.images.target) != self.targets:  # self-training has started, with other passes
-            self.calls, self.captured, self.graph = 0, None, torch.cuda.CUDAGraph()
-            self.targets = len(batch.images.target)
+    def __call__(self, phase: Phase, batch: Batch) -> Outcome:
+        if phase is not self.phase:  # each has a graph of its own
+            self.phase, self.calls, self.captured, self.graph = phase, 0, None, torch.cuda.CUDAGraph()
         self.calls += 1
         if self.calls <= EAGER_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
-                outcome = self.compute(batch)
+                outcome = self.compute(phase, batch)
             torch.cuda.current_stream().wait_stream(self.stream)
             return outcome
         if self.captured is None:
             inputs = map_tensors(torch.clone, batch)
             # The loader's threads go on pinning memory during the capture.
             with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
-                self.captured = inputs, self.compute(inputs)
+                self.captured = inputs, self.compute(phase, inputs)
         inputs, outcome = self.captured
         for fixed, fresh in zip(tensors_of(inputs), tensors_of(batch), strict=True):
             fixed.copy_(fresh)

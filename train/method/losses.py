@@ -8,30 +8,39 @@ from copt_uda.classes import IGNORE
 from copt_uda.models.layers import resize
 from copt_uda.models.network import Output
 from copt_uda.models.windows import crop_at
-from copt_uda.precision import widen
+from copt_uda.precision import no_autocast, widen
 
 DETAIL_WEIGHT = 0.1
 
 
 def pixel_loss(logits: Tensor, labels: Tensor, weights: Tensor | None, dice: float) -> Tensor:
     """Cross-entropy as the mean over all pixels, ignored and weightless ones included; and `dice` times soft Dice."""
-    logarithms = resize(widen(logits).contiguous(), labels.shape[1:]).log_softmax(1)
+    logits = widen(logits).contiguous()
+    if logits.shape[2:] != labels.shape[1:]:
+        logits = resize(logits, labels.shape[1:])
+    logarithms = logits.log_softmax(1)
     losses = F.nll_loss(logarithms, labels, ignore_index=IGNORE, reduction="none")
     loss = (losses if weights is None else losses * weights).mean()
-    return loss + dice * soft_dice(logarithms.exp(), labels, weights) if dice else loss
+    return loss + dice * soft_dice(logarithms.exp(), (-losses).exp(), labels, weights) if dice else loss
 
 
-def soft_dice(probabilities: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+def soft_dice(probabilities: Tensor, of_label: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
     """One minus Dice, averaged over the classes in the batch, so that a thin class counts as much as a large one.
 
-    Like the cross-entropy, it shrinks with the pixels' mean weight.
+    `of_label` is the probability of each pixel's label. Like the cross-entropy, it shrinks with the mean weight.
     """
     counted = (labels != IGNORE).to(probabilities.dtype)
-    counted = (counted if weights is None else counted * weights)[:, None]
-    rows = torch.arange(probabilities.shape[1], device=labels.device)[:, None, None]
-    truth = (labels[:, None] == rows) * counted
-    overlap, actual, predicted = (x.sum((0, 2, 3)) for x in (probabilities * truth, truth, probabilities * counted))
-    misses = (1 - (2 * overlap + 1) / (actual + predicted + 1)) * (actual > 0)
+    if weights is not None:
+        counted = counted * weights
+    class_indices = torch.arange(probabilities.shape[1], device=labels.device)
+    truth = (labels[:, None] == class_indices[:, None, None]).to(probabilities.dtype)
+
+    def class_sums(maps: Tensor, pixel_weights: Tensor) -> Tensor:
+        with no_autocast(maps.device):
+            return (maps.flatten(2) @ pixel_weights.flatten(1)[:, :, None]).sum((0, 2))
+
+    actual, predicted = class_sums(truth, counted), class_sums(probabilities, counted)
+    misses = (1 - (2 * class_sums(truth, of_label * counted) + 1) / (actual + predicted + 1)) * (actual > 0)
     return counted.mean() * misses.sum() / (actual > 0).sum().clamp_min(1)
 
 
@@ -46,13 +55,13 @@ def segmentation_loss(
     return (1 - DETAIL_WEIGHT) * loss + DETAIL_WEIGHT * detail
 
 
-def cells_filled(labels: Tensor, classes: Tensor, grid: torch.Size, min_share: float) -> Tensor:
-    """The cells of a grid over the labels in which one of `classes` fills `min_share` or more."""
-    shares = F.adaptive_avg_pool2d((labels[:, None] == classes[:, None, None]).float(), (grid[0], grid[1]))
+def positions_filled(labels: Tensor, classes: Tensor, features: torch.Size, min_share: float) -> Tensor:
+    """The positions of a feature map of this shape in which one of `classes` fills `min_share` or more."""
+    shares = F.adaptive_avg_pool2d((labels[:, None] == classes[:, None, None]).float(), (features[-2], features[-1]))
     return shares.amax(1) >= min_share
 
 
-def feature_distance(features: Tensor, reference: Tensor, cells: Tensor) -> Tensor:
-    """The mean Euclidean distance over `cells`, and 0 if there are none."""
+def feature_distance(features: Tensor, reference: Tensor, positions: Tensor) -> Tensor:
+    """The mean Euclidean distance over the chosen `positions`, and 0 if there are none."""
     distances: Tensor = torch.linalg.vector_norm(widen(features) - widen(reference), dim=1)
-    return (distances * cells).sum() / cells.sum().clamp_min(1)
+    return (distances * positions).sum() / positions.sum().clamp_min(1)

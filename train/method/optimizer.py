@@ -5,7 +5,7 @@ from torch import nn
 
 from copt_uda.models.network import Network
 
-from ..config.plan import OptimizerPlan, Plan
+from ..config.plan import OptimizerPlan
 
 _NORMS = (nn.LayerNorm, nn.GroupNorm, nn.RMSNorm, nn.modules.batchnorm._NormBase)
 
@@ -31,19 +31,11 @@ def build_optimizer(network: Network, plan: OptimizerPlan) -> torch.optim.AdamW:
 
 
 def rate_factor(step: int, steps: int, plan: OptimizerPlan) -> float:
-    """A linear decay to 0 over the run, multiplied at first by a linear warm-up."""
+    """A linear decay to 0 over `steps`, multiplied at first by a linear warm-up."""
     factor = 1 - step / steps
     if step < plan.warmup:
         factor *= 1 - (1 - step / plan.warmup) * (1 - plan.warmup_start)
     return factor
-
-
-def phased_factor(step: int, plan: Plan) -> float:
-    """An opening phase has a whole schedule of its own, so that its model is a finished one to fall back on."""
-    opening = plan.opening_steps
-    if step < opening or not opening:
-        return rate_factor(step, opening or plan.steps, plan.optimizer)
-    return plan.optimizer.restart * rate_factor(step - opening, plan.steps - opening, plan.optimizer)
 
 
 def set_rates(optimizer: torch.optim.Optimizer, factor: float) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 
 from copt_uda.devices import pick_device
 from copt_uda.errors import UserError
@@ -65,10 +65,14 @@ class Processes:
             dist.broadcast(tensor, src=0)
 
 
-def average_over_processes(values: Tensor) -> None:
-    """In place."""
+def average_gradients(network: nn.Module) -> None:
+    """In one exchange after the last pass, which leaves the passes free to be captured as a CUDA graph."""
     if dist.is_available() and dist.is_initialized():
-        dist.all_reduce(values.div_(dist.get_world_size()))
+        gradients = [parameter.grad for parameter in network.parameters() if parameter.grad is not None]
+        total = torch.cat([gradient.flatten() for gradient in gradients]).div_(dist.get_world_size())
+        dist.all_reduce(total)
+        means = total.split([gradient.numel() for gradient in gradients])
+        torch._foreach_copy_(gradients, [mean.view(old.shape) for mean, old in zip(means, gradients, strict=True)])
 
 
 @contextmanager

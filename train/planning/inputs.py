@@ -11,8 +11,8 @@ from torch import Tensor
 from copt_uda.cli import notice
 from copt_uda.embeddings import Embeddings, load_embeddings
 from copt_uda.errors import UserError, listing
+from copt_uda.inference.model_file import Model
 from copt_uda.inference.preprocessing import fitted_size
-from copt_uda.models.architecture import Architecture
 from copt_uda.text.domains import canonical_domain
 
 from ..config.plan import Plan, limit_of
@@ -25,9 +25,9 @@ from .rules import Facts, resolve
 
 
 def read_inputs(
-    request: Config, device: torch.device, init: Architecture | None, saved: dict[str, Any] | None
+    request: Config, device: torch.device, init: Model | None, saved: dict[str, Any] | None
 ) -> tuple[Plan, Data, Tensor | None]:
-    """The plan, the data and the text rows. `saved` is the inputs of a checkpoint being resumed."""
+    """The plan, the data and the embeddings of its classes. `saved` is the inputs of a checkpoint being resumed."""
     catalogue = Catalogue(request.data)
     artifact = _artifact(request, catalogue, saved)
     data = load_data(catalogue, request.uses_teacher)
@@ -35,7 +35,7 @@ def read_inputs(
     facts = Facts.of(data)
     plan = resolve(request, facts, device, init)
     names = plan.feature_distance.classes
-    if unknown := [name for name, row in zip(names, data.classes.indices(names), strict=True) if row is None]:
+    if unknown := [name for name, index in zip(names, data.classes.indices(names), strict=True) if index is None]:
         raise UserError(f"feature_distance.classes names {listing(unknown)}, which the data's classes do not.")
 
     if data.labelled and not plan.data.labelled_share:
@@ -55,7 +55,9 @@ def _say_what_was_chosen(request: Config, plan: Plan, facts: Facts, source: Surv
     if changed := [f"{key}={planned[key]}" for key in ARCHITECTURE if asked[key] not in (None, planned[key])]:
         notice(f"The architecture is that of {request.init}: {', '.join(changed)}.")
     size = plan.data.size
-    if request.data.size is None and size != "native" and abs(min(size) - min(facts.size)) > 1:
+    if request.data.size is None and request.init:
+        notice(f"The working size is that of {request.init}: {size if size == 'native' else '{}×{}'.format(*size)}.")
+    elif request.data.size is None and size != "native" and abs(min(size) - min(facts.size)) > 1:
         notice(
             f"Images are resized to fit {size[0]}×{size[1]}, {min(size) / min(facts.size):.2g} times their typical "
             "size. --set data.size=native keeps them as they are."

@@ -57,13 +57,16 @@ def choose_config(
         typed["preset"] = preset
     from_file, by_a_run = _read_file(Path(file)) if file else ({}, False)
     began = _read_file(resumed)[0] if resumed else {}
+    origin = f"The settings (with {file}) cannot be used" if file else "The settings cannot be used"
+    Config.of(from_file | typed, origin)  # a typing error need not wait for PyTorch, which may choose the preset
     name, reason = _choose_preset(began | from_file | typed, named=bool(file or data))
+    of_preset = _read_preset(name)
     if resumed and name == began.get("preset"):
         values = began | from_file | typed
     elif by_a_run:
         values = _over(from_file, typed)
     else:
-        values = _over(_read_preset(name), _still_holding(from_file, typed) | typed)
+        values = _over(of_preset, _still_holding(from_file, typed) | typed)
     if values.get("data.file") and (ignored := sorted(typed.keys() & _NAMED_DATA)):
         raise UserError(
             f"The data is that of {values['data.file']}, so {ignored[0]} (or --data FOLDER) would have no effect. "
@@ -72,7 +75,6 @@ def choose_config(
     for key in ("embeddings", "init", "data.file", "data.root"):
         if isinstance(values.get(key), str):
             values[key] = str(Path(values[key]).expanduser())
-    origin = f"The settings (with {file}) cannot be used" if file else "The settings cannot be used"
     return Config.of(values | {"preset": name}, origin), reason
 
 
@@ -99,6 +101,8 @@ def _still_holding(values: Settings, layer: Settings) -> Settings:
     old, new = (Path(str(part["data.file"])).resolve() if part.get("data.file") else None for part in (values, layer))
     if new and new != old and (old.exists() if old else values.get("data.source")):
         stale = {*_NAMED_DATA, *_TIED["data.source"], *_TIED["data.target"]} - {"data.size"}
+    if values.get("rare_classes.min_pixels") == 0:  # no minimum suits any data
+        stale.discard("rare_classes.min_pixels")
     return {key: value for key, value in values.items() if key not in stale}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from copt_uda.errors import UserError
+from copt_uda.inference.model_file import Model
 from copt_uda.models.architecture import Architecture
 from copt_uda.models.encoders import encoder_spec, outline
 from copt_uda.models.pretrained import RANDOM
@@ -52,11 +53,11 @@ class Facts:
         )
 
 
-def resolve(request: Config, facts: Facts, device: torch.device, init: Architecture | None = None) -> Plan:
-    """A run that starts from a model, `init`, has that model's architecture."""
-    asked = Config.of(canonical(request) | (settings_of(init) if init else {}))
+def resolve(request: Config, facts: Facts, device: torch.device, init: Model | None = None) -> Plan:
+    """A run that starts from a model, `init`, has that model's architecture and, by default, its size."""
+    asked = Config.of(canonical(request) | (settings_of(init.architecture) if init else {}))
     steps, crop = asked.steps, asked.data.crop
-    size = asked.data.size or _working_size(facts.size, crop)
+    size = asked.data.size or ((init.preprocessing.size or "native") if init else _working_size(facts.size, crop))
     encoder = outline(asked.model.encoder)
     small_batch = asked.model.weights != RANDOM and encoded_pixels(asked) < FEW_PIXELS
     rules: Settings = {

@@ -17,15 +17,8 @@ FORMAT_VERSION = 2
 
 
 def _parts(step: AdaptationStep) -> dict[str, Any]:
-    parts = {
-        "student": step.student,
-        "teacher": step.teacher and step.teacher.network,
-        "reference": step.reference,
-        "copt": step.copt,
-        "optimizer": step.optimizer,
-        "scaler": step.scaler if step.scaler.is_enabled() else None,
-    }
-    return {name: part for name, part in parts.items() if part is not None}
+    parts: dict[str, Any] = {"student": step.student, **step.parts, "optimizer": step.optimizer}
+    return parts | ({"scaler": step.scaler} if step.scaler.is_enabled() else {})
 
 
 def save_checkpoint(path: Path, step: AdaptationStep, progress: dict[str, Any]) -> None:
@@ -61,4 +54,3 @@ def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
     upgrade_checkpoint(content, step.student, step.optimizer)
     for name, part in _parts(step).items():
         part.load_state_dict(content.pop(name))
-    step.weights.refresh(list(step.weights.copies))

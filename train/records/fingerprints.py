@@ -7,48 +7,49 @@ from torch import Tensor
 
 from copt_uda.errors import listing
 
+from ..config.plan import Plan
 from ..config.stored import RunSettings
 from ..data.dataset import Data
 from ..data.sampling.survey import Survey
 
 
-def describe(found: Survey) -> dict[str, Any]:
+def describe(survey: Survey) -> dict[str, Any]:
     """For `metrics.json`."""
-    described = found.split.description | {"reading": _readings(found)}
-    if not found.split.labelled:
+    described = survey.split.description | {"reading": _readings(survey)}
+    if not survey.split.labelled:
         return described
-    labels = repr((found.split.classes.names, found.label_digests))
+    labels = repr((survey.split.classes.names, survey.label_digests))
     return described | {"labels": hashlib.sha256(labels.encode(errors="replace")).hexdigest()[:16]}
 
 
-def _readings(found: Survey) -> list[dict[str, list[float]]]:
+def _readings(survey: Survey) -> list[dict[str, list[float]]]:
     """Each set's own bands and range, where it has any."""
-    sets = [{"bands": image_set.bands, "range": image_set.range} for image_set in found.split.sets]
+    sets = [{"bands": image_set.bands, "range": image_set.range} for image_set in survey.split.sets]
     return [{key: list(value) for key, value in own.items() if value} for own in sets if any(own.values())]
 
 
-def surveys_in_use(settings: RunSettings, data: Data) -> dict[str, Survey]:
-    return {role: found for role, found in data.surveys.items() if role != "target" or settings.plan.uses_teacher}
+def surveys_in_use(plan: Plan, data: Data) -> dict[str, Survey]:
+    return {role: survey for role, survey in data.surveys.items() if role != "target" or plan.uses_teacher}
 
 
 def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
     """All that shapes a run."""
     encodings = data.source.split.encodings if settings.plan.data.file else []
-    trained = {role: found for role, found in surveys_in_use(settings, data).items() if role != "val"}
+    trained = {role: survey for role, survey in surveys_in_use(settings.plan, data).items() if role != "val"}
     return {
         "config": settings.dump(),
         "processes": processes,
         "classes": list(data.classes.names),
         "data_file": {
             "flip": data.flip,
-            **{f"bands and ranges of the {role} sets": _readings(found) for role, found in trained.items()},
+            **{f"bands and ranges of the {role} sets": _readings(survey) for role, survey in trained.items()},
             "range": data.range,
             "feature_distance": data.distance_classes,
         },
         "label_values": [sorted(encoding.indices.items()) for encoding in encodings],
-        "files": {role: found.split.file_sizes for role, found in trained.items()},
-        "images": {role: found.image_digests for role, found in trained.items()},
-        "labels": {role: found.label_digests for role, found in trained.items() if found.split.labelled},
+        "files": {role: survey.split.file_sizes for role, survey in trained.items()},
+        "images": {role: survey.image_digests for role, survey in trained.items()},
+        "labels": {role: survey.label_digests for role, survey in trained.items() if survey.split.labelled},
         "text": text,
     }
 

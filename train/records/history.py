@@ -4,21 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..config.plan import Plan
 from ..data.sampling.batch import PADDING, Batch
 from ..method.processes import Processes
-from ..method.step import Outcome
+from ..method.step import AdaptationStep, Outcome
 
 LOSS, SHARE = "loss/", "share/"
 """Column prefixes: a loss term, and a class's share of the pseudo-labels."""
-
-VANISH_ROWS = 5
-VANISH_PEAK = 5e-4
-VANISH_DROP = 0.02
 
 
 @dataclass
@@ -36,46 +30,28 @@ class History:
         names = [name for name in (self.rows[0] if self.rows else ()) if name.startswith(prefix)]
         return {name.removeprefix(prefix): self.column(name) for name in names}
 
-    def vanished_classes(self, warmup: int) -> list[str]:
-        """The classes whose share of the pseudo-labels has fallen to nothing, or to a sliver of its peak.
-
-        Shares are averaged over a few rows, as a rare class may miss one by chance. The teacher's guesses
-        during the warm-up set no peak.
-        """
-        settled = np.array(self.column("step")) > warmup
-        if settled.sum() < VANISH_ROWS:
-            return []
-        vanished = []
-        for name, shares in self.columns(SHARE).items():
-            means = np.convolve(np.array(shares)[settled], np.ones(VANISH_ROWS) / VANISH_ROWS, "valid")
-            if (any(shares) and not means[-1]) or (
-                means.max() >= VANISH_PEAK and means[-1] < VANISH_DROP * means.max()
-            ):
-                vanished.append(name)
-        return vanished
-
 
 class Meter:
     """Sums each step's measurements on the device, to be read once for each row of the log."""
 
-    def __init__(self, plan: Plan, classes: Sequence[str], processes: Processes):
-        self.plan, self.classes, self.processes = plan, classes, processes
-        self.names: list[str] = []
+    def __init__(self, step: AdaptationStep, classes: Sequence[str], processes: Processes):
+        self.plan, self.classes, self.processes = step.plan, classes, processes
+        self.terms: list[str] = []
+        for phase in step.phases:
+            for one_pass in phase.passes:
+                self.terms += [name for name in one_pass.terms() if name not in self.terms]
         self.sums: Tensor | None = None
         self.steps = 0
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
         """Before self-training starts, its terms and measures are 0."""
-        zero = torch.zeros_like(outcome.losses["source"])
-        later = {"mix": self.plan.uses_mix, "masked": self.plan.uses_masking}
-        losses = outcome.losses | {name: outcome.losses.get(name, zero) for name, used in later.items() if used}
-        values = torch.stack(list(losses.values()))
-        self.names = ["loss", *(LOSS + name for name in losses)]
+        zero = batch.images.source.new_zeros((), dtype=torch.float32)
+        values = torch.stack([outcome.losses.get(name, zero) for name in self.terms])
         parts = [values.sum()[None], values]
         if outcome.pseudo:
             labels, inside = outcome.pseudo.labels[:, ::4, ::4], batch.images.target_pixels[:, ::4, ::4] != PADDING
-            rows = torch.arange(len(self.classes), device=labels.device)[:, None, None, None]
-            counts = ((labels == rows) & inside).sum((1, 2, 3))
+            class_indices = torch.arange(len(self.classes), device=labels.device)[:, None, None, None]
+            counts = ((labels == class_indices) & inside).sum((1, 2, 3))
             parts += [outcome.pseudo.quality[None], counts / inside.sum().clamp_min(1)]
         elif self.plan.uses_teacher:
             parts.append(zero.expand(1 + len(self.classes)))
@@ -89,7 +65,8 @@ class Meter:
         self.sums, self.steps = None, 0
         sums, adapted = state["sums"].tolist(), max(min(state["steps"], done - self.plan.opening_steps), 1)
         pseudo = ["confident", *(SHARE + name for name in self.classes)] if self.plan.uses_teacher else []
-        steps = dict.fromkeys(self.names, state["steps"]) | dict.fromkeys(pseudo, adapted)
+        losses = ["loss", *(LOSS + name for name in self.terms)]
+        steps = dict.fromkeys(losses, state["steps"]) | dict.fromkeys(pseudo, adapted)
         return {name: total / count for (name, count), total in zip(steps.items(), sums, strict=True)}
 
     def state_dict(self) -> dict[str, Any]:

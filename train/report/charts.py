@@ -74,15 +74,15 @@ def confusion(counts: list[list[int]], classes: ClassSet) -> bytes:
 
 def covariances(copt: CoPTLoss, classes: ClassSet) -> bytes | None:
     seen = copt.bank.ne(0).any(1, keepdim=True)
-    rows = seen.flatten().nonzero().flatten().tolist()
-    if len(rows) < 2:
+    indices = seen.flatten().nonzero().flatten().tolist()
+    if len(indices) < 2:
         return None
     with new_figure(11, 4.9) as figure:
         for axes, title, values in zip(
             figure.subplots(1, 2), ("Pixels (memory bank)", "Text"), (copt.bank, copt.text), strict=True
         ):
-            matrix = copt.covariance(values, seen).cpu().numpy()[np.ix_(rows, rows)]
-            _heat_map(axes, matrix / (np.linalg.norm(matrix) or 1), [classes.names[row] for row in rows])
+            matrix = copt.covariance(values, seen).cpu().numpy()[np.ix_(indices, indices)]
+            _heat_map(axes, matrix / (np.linalg.norm(matrix) or 1), [classes.names[i] for i in indices])
             axes.set_title(title)
         return png(figure)
 

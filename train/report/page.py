@@ -11,10 +11,12 @@ from PIL import Image
 from torch import Tensor
 
 from copt_uda.classes import ClassSet
+from copt_uda.cli import printable
 from copt_uda.inference.masks import colourise
 from copt_uda.io.files import write_text
 from copt_uda.io.images import Pixels
 from copt_uda.io.yaml_file import as_yaml
+from copt_uda.loss import CoPTLoss
 from copt_uda.models.network import Network
 
 from ..data.sampling.batch import Batch
@@ -36,7 +38,6 @@ def write_report(
     classes: ClassSet,
     history: History,
     latest: tuple[Batch, Outcome] | None,
-    vanished: list[str],
     verdict: Verdict | None,
     scores: dict[str, Any] | None,
 ) -> None:
@@ -44,6 +45,7 @@ def write_report(
     plan = step.plan
     adapting = History([row for row in history.rows if plan.adapts_at(int(row["step"]) - 1)])
     validation = scores or (history.validations[-1] if history.validations else None)
+    copt = step.parts.get("copt")
     source = files("copt_uda.train.report").joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
@@ -58,24 +60,24 @@ def write_report(
         examples=_examples(verdict.examples, classes) if verdict else [],
         classes=list(zip(classes.names, hex_colours(classes), strict=True)),
         share=SHARE,
-        vanished=vanished,
         curves=charts.curves(history, adapting),
         shares=charts.shares(adapting, classes) if adapting.rows else None,
         confusion=charts.confusion(history.confusion, classes) if history.confusion else None,
-        covariances=charts.covariances(step.copt, classes) if step.copt else None,
+        covariances=charts.covariances(copt, classes) if isinstance(copt, CoPTLoss) else None,
         panels=_panels(step.student, classes, *latest) if latest else {},
     )
-    write_text(folder.report, page)
+    write_text(folder.report, printable(page))  # a file name need not be UTF-8
 
 
 def _examples(examples: Sequence[Example], classes: ClassSet) -> list[tuple[Example, list[bytes]]]:
     """The most changed images first, then a few that are typical."""
     ranked = sorted(examples, key=lambda example: -example.changed)
     rest = ranked[EXAMPLES:]
-    return [
-        (one, [_jpeg(one.image), *(_jpeg(one.image // 3 + colourise(rows, classes) // 3 * 2) for rows in one.masks)])
-        for one in ranked[:EXAMPLES] + rest[len(rest) // 6 :: max(len(rest) // EXAMPLES, 1)][:EXAMPLES]
-    ]
+    shown = []
+    for example in ranked[:EXAMPLES] + rest[len(rest) // 6 :: max(len(rest) // EXAMPLES, 1)][:EXAMPLES]:
+        overlays = [example.image // 3 + colourise(mask, classes) // 3 * 2 for mask in example.masks]
+        shown.append((example, [_jpeg(picture) for picture in (example.image, *overlays)]))
+    return shown
 
 
 def _jpeg(picture: Pixels) -> bytes:
@@ -89,15 +91,13 @@ def _panels(network: Network, classes: ClassSet, batch: Batch, outcome: Outcome)
         rgb = images[:PANEL_ROWS] * network.std + network.mean
         return rgb.round().clamp(0, 255).byte().permute(0, 2, 3, 1).cpu().numpy()
 
-    def masks(rows: Tensor) -> Pixels:
-        return colourise(rows[:PANEL_ROWS].cpu().numpy(), classes)
+    def masks(labels: Tensor) -> Pixels:
+        return colourise(labels[:PANEL_ROWS].cpu().numpy(), classes)
 
-    panels = {}
+    panels = {"source": photos(outcome.views["source"]), "source label": masks(batch.images.labels)}
     for name, images in outcome.views.items():
         panels[name] = photos(images)
-        if name == "source":
-            panels["source label"] = masks(batch.images.labels)
-        elif name == "target" and outcome.pseudo:
+        if name == "target" and outcome.pseudo:
             panels["pseudo-label"] = masks(outcome.pseudo.labels)
     return {name: [_thumbnail(picture) for picture in pictures] for name, pictures in panels.items()}
 

@@ -1,85 +1,98 @@
 """The end of a run: the check of adaptation, the model that is kept, the metrics and the last words."""
 
 import hashlib
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from copt_uda.cli import say
-from copt_uda.inference.model_file import Model, save_model
-from copt_uda.inference.segmenter import Segmenter
+from copt_uda.inference.model_file import save_model
 
-from ..data.sampling.survey import Survey
-from ..records.fingerprints import describe
-from ..records.verdict import Verdict, judge, not_learnt
+from ..records.fingerprints import describe, surveys_in_use
+from ..records.verdict import UNKNOWN, Verdict, collapse
 from ..scoring.check import gather
-from ..scoring.scores import MEASURES, evaluate
+from ..scoring.scores import MEASURES
 from ..scoring.tables import score_table
-from .loop import Loop
+from .state import Run, Trained
 
 
-def finish(loop: Loop, surveys: dict[str, Survey]) -> dict[str, Any]:
-    plan, folder, history, processes = loop.plan, loop.folder, loop.history, loop.processes
-    loop.step.student.eval()
-    models = [loop.source_model(), loop.model] if loop.before else [loop.model]
-    verdict = processes.on_main(lambda: _verdict(loop, models))
+def finish(run: Run, trained: Trained) -> dict[str, Any]:
+    plan, history, val = run.plan, trained.history, run.data.val
+    verdict = run.processes.on_main(lambda: _verdict(run, trained))
     scores: dict[str, dict[str, Any]] = {}
-    if loop.data.val:
+    if val:
         scores["adapted" if plan.uses_teacher else "source"] = history.validations[-1]
-        if loop.before:
-            found = evaluate(Segmenter(models[0]), loop.data.val, loop.data.ranges["val"], processes)
-            scores["source"] = {"step": loop.done, **found.summary(plan.data.source)}
-            history.confusion = found.confusion.tolist() if verdict.kept == "source" else history.confusion
-    text = loop.inputs["text"]
+    if val and trained.source_model:
+        of_source = run.score(trained.source_model, val)
+        scores["source"] = {"step": plan.steps, **of_source.summary(plan.data.source)}
+        if verdict.kept == "source":
+            history.confusion = of_source.confusion.tolist()
+    text = run.inputs["text"]
     metrics = {
-        **scores.get(verdict.kept, {"step": loop.done, "miou": None, **{key: {} for key in MEASURES}}),
+        **scores.get(verdict.kept, {"step": plan.steps, "miou": None, **{key: {} for key in MEASURES}}),
         "kept": verdict.kept,
         "reason": verdict.reason,
-        **{f"{which}_miou": scores[which]["miou"] if which in scores else None for which in ("source", "adapted")},
+        **{f"{which}_miou": scores.get(which, {}).get("miou") for which in ("source", "adapted")},
         "not_learnt": verdict.not_learnt,
         "check": [asdict(evidence) for evidence in verdict.evidence],
-        **{role: describe(found) for role, found in surveys.items()},
-        "history": [{key: validation[key] for key in ("step", "miou")} for validation in history.validations],
+        **{role: describe(survey) for role, survey in surveys_in_use(plan, run.data).items()},
+        "history": [{"step": one["step"], "miou": one["miou"]} for one in history.validations],
         "text": None if text is None else hashlib.sha256(text.numpy().tobytes()).hexdigest()[:12],
-        "processes": processes.count,
+        "processes": run.processes.count,
         "seconds": round(history.seconds, 1),
     }
-
-    def write() -> dict[str, Any]:
-        if loop.before or not plan.uses_teacher:
-            save_model(models[0], folder.candidate("source"))
-        if loop.before and verdict.kept == "source":
-            save_model(loop.model, folder.candidate("adapted"))
-            save_model(models[0], folder.model)
-        if loop.monitor:
-            loop.monitor.report(verdict, metrics)
-        folder.write_metrics(metrics)
-        _last_words(loop, verdict, metrics)
-        return folder.read_metrics()
-
-    return processes.on_main(write)
+    return run.processes.on_main(lambda: _write(run, trained, verdict, metrics))
 
 
-def _verdict(loop: Loop, models: list[Model]) -> Verdict:
-    plan = loop.plan
-    with loop.uncompiled():
-        evidence, examples = gather(models, loop.loader) if plan.check_images else ([], [])
-    if evidence and loop.before:
-        return judge(evidence, examples)
-    if plan.uses_teacher:
-        why = "check_images is 0" if loop.before else "self-training ran from the first step"
-        verdict = Verdict("adapted", f"It was not compared with a source model, as {why}.")
+def _verdict(run: Run, trained: Trained) -> Verdict:
+    models = [trained.source_model, trained.model] if trained.source_model else [trained.model]
+    evidence, examples = gather(models, run.loader) if run.plan.check_images else ([], [])
+    collapsed = None
+    if not run.plan.uses_teacher:
+        reason = "This run trained on labelled images only."
+    elif not trained.source_model:
+        reason = "It was not compared with a source model, as self-training ran from the first step."
+    elif not evidence:
+        reason = "It was not compared with the source model, as check_images is 0."
     else:
-        verdict = Verdict("source", "This method trains on labelled images only.")
-    return replace(verdict, not_learnt=not_learnt(evidence, adapted=True), evidence=evidence, examples=examples)
+        collapsed = collapse(evidence)
+        reason = collapsed or f"Adaptation did not collapse, and the check can tell no more. {UNKNOWN}"
+    kept_source = collapsed or not run.plan.uses_teacher
+    return Verdict("source" if kept_source else "adapted", reason, evidence, examples)
 
 
-def _last_words(loop: Loop, verdict: Verdict, metrics: dict[str, Any]) -> None:
-    if loop.before and loop.data.val:
+def _write(run: Run, trained: Trained, verdict: Verdict, metrics: dict[str, Any]) -> dict[str, Any]:
+    """The metrics come last, as they mark the run as finished."""
+    folder = run.folder
+    if verdict.kept == "source":
+        if trained.source_model:
+            save_model(trained.model, folder.candidate("adapted"))
+        save_model(trained.source_model or trained.model, folder.model)
+    if trained.source_model or not run.plan.uses_teacher:
+        save_model(trained.source_model or trained.model, folder.candidate("source"))
+    if trained.monitor:
+        trained.monitor.report(verdict, metrics)
+    folder.write_metrics(metrics)
+
+    if trained.source_model and verdict.evidence:
+        say(_share_table(verdict))
+    if trained.source_model and run.data.val:
         if verdict.kept == "source":
             say(f"Validation of the source model:\n{score_table(metrics)}")
         say(f"Validation: {metrics['source_miou']:.1f} before adaptation, {metrics['adapted_miou']:.1f} after it.")
-    if loop.before:
+    if trained.source_model:
         say(f"Kept the {verdict.kept} model. {verdict.reason}")
+    elif not run.data.val:
+        say(UNKNOWN)
     if verdict.warning:
         say(f"Warning: {verdict.warning}")
-    say(f"Finished. See {loop.folder.model}" + (f" and {loop.folder.report}" if loop.plan.report else ""))
+    say(f"Finished. See {folder.model}" + (f" and {folder.report}" if run.plan.report else ""))
+    return folder.read_metrics()
+
+
+def _share_table(verdict: Verdict) -> str:
+    title = "Share of the target"
+    width = max(len(title), *(len(one.name) + 2 for one in verdict.evidence))
+    lines = [f"{title:<{width}}  before   after"]
+    for one in verdict.evidence:
+        lines.append(f"{'  ' + one.name:<{width}}{one.share[0]:8.1%}{one.share[1]:8.1%}")
+    return "\n".join(lines)

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
 from shlex import quote
 from typing import Any, NoReturn
 
@@ -12,39 +11,32 @@ from torch import Tensor
 
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model, save_model
-from copt_uda.inference.segmenter import Segmenter
 from copt_uda.models.network import Network
 
-from ..config.plan import architecture_of
-from ..data.dataset import Data
-from ..data.sampling.loader import Loader, seed_dropout
+from ..config.plan import Plan, architecture_of
+from ..data.sampling.loader import seed_dropout
 from ..data.sampling.survey import Survey
-from ..method.processes import Processes
 from ..method.step import AdaptationStep
 from ..records.checkpoint import restore, save_checkpoint
-from ..records.folder import RunFolder
 from ..records.history import History, Meter
-from ..scoring.scores import evaluate
 from .interrupts import stop_requests
 from .monitor import Monitor
+from .state import Run, Trained
 
 
-@dataclass
+def uncompiled(plan: Plan) -> AbstractContextManager[object]:
+    """For whole images, as compiled blocks would compile again for each size."""
+    return torch.compiler.set_stance("force_eager") if plan.runtime.compile else nullcontext()
+
+
 class Loop:
-    step: AdaptationStep
-    data: Data
-    folder: RunFolder
-    processes: Processes
-    inputs: dict[str, Any]
-    """What a checkpoint keeps for `changed_inputs`."""
-
-    def __post_init__(self) -> None:
-        self.plan = plan = self.step.plan
-        self.loader = Loader(plan, self.data, self.step.student, self.processes.rank)
-        self.model = self._described(self.step.student)
-        self.history, self.meter = History(), Meter(plan, self.data.classes.names, self.processes)
+    def __init__(self, run: Run, step: AdaptationStep):
+        self.run, self.step = run, step
+        self.plan, self.folder, self.processes = run.plan, run.folder, run.processes
+        self.model = self._described(step.student)
+        self.history, self.meter = History(), Meter(step, run.data.classes.names, run.processes)
         self.monitor: Monitor | None = None
-        self.before: dict[str, Tensor] = {}
+        self.source_tensors: dict[str, Tensor] = {}
         """The tensors that training changes, as they were when self-training started."""
         self.done = self.saved = 0
         self.busy = self.waited = 0.0
@@ -54,16 +46,16 @@ class Loop:
         restore(self.step, checkpoint)
         self.done = self.saved = self.timed_from = checkpoint["step"]
         self.history = History(**checkpoint["history"])
-        self.before = checkpoint.get("source", {})
+        self.source_tensors = checkpoint.get("source", {})
         self.meter.load_state_dict(checkpoint["meter"])
         # The run may have died between writing the checkpoint and the model.
         self.processes.on_main(lambda: save_model(self.model, self.folder.model))
 
-    def run(self) -> None:
+    def train(self) -> Trained:
         plan = self.plan
         if self.processes.is_main:
-            self.monitor = Monitor(self.folder, self.step, self.data.classes, self.history, self.done)
-        batches = self.loader.batches(self.done, plan.runtime.workers)
+            self.monitor = Monitor(self.folder, self.step, self.run.data.classes, self.history, self.done)
+        batches = self.run.loader.batches(self.done, plan.runtime.workers)
         with stop_requests() as signals, self.monitor or nullcontext(), closing(batches):
             self._validate_if_due()
             while self.done < plan.steps:
@@ -94,31 +86,29 @@ class Loop:
                 if self._due(plan.checkpoint_every) or self._due_for_validation():
                     self._save()
                 self._validate_if_due()
+        self.step.student.eval()
+        return Trained(self.model, self._source_model() if self.source_tensors else None, self.history, self.monitor)
 
     def _described(self, network: Network) -> Model:
-        plan, classes, bands = self.plan, self.data.classes, self.data.bands
+        plan, classes, bands = self.plan, self.run.data.classes, self.run.data.bands
         preprocessing = plan.preprocessing.model_copy(
-            update={"bands": bands and tuple(bands), "other_ranges": self.data.other_ranges}
+            update={"bands": bands and tuple(bands), "other_ranges": self.run.data.other_ranges}
         )
-        unseen = [name for name, pixels in zip(classes.names, self.loader.class_pixels, strict=True) if not pixels]
+        unseen = [name for name, pixels in zip(classes.names, self.run.loader.class_pixels, strict=True) if not pixels]
         return Model(network, architecture_of(plan), classes, preprocessing, unseen=() if plan.init else tuple(unseen))
 
-    def source_model(self) -> Model:
+    def _source_model(self) -> Model:
         """The model from before any unlabelled image was trained on."""
-        network = architecture_of(self.plan).build(len(self.data.classes)).to(self.processes.device)
-        network.load_state_dict(self.step.student.state_dict() | self.before)
+        network = architecture_of(self.plan).build(len(self.run.data.classes)).to(self.processes.device)
+        network.load_state_dict(self.step.student.state_dict() | self.source_tensors)
         return self._described(network.eval())
-
-    def uncompiled(self) -> AbstractContextManager[object]:
-        """For whole images, as compiled blocks would compile again for each size."""
-        return torch.compiler.set_stance("force_eager") if self.plan.runtime.compile else nullcontext()
 
     def _keep_source_model(self) -> None:
         student = self.step.student
         self._check_weights()
         self.processes.take_from_main(student.buffers())
         frozen = {name for name, parameter in student.named_parameters() if not parameter.requires_grad}
-        self.before = {
+        self.source_tensors = {
             key: value.to("cpu", copy=True) for key, value in student.state_dict().items() if key not in frozen
         }
         self.processes.on_main(lambda: save_model(self.model, self.folder.candidate("source")))
@@ -128,7 +118,7 @@ class Loop:
 
     def _due_for_validation(self) -> Survey | None:
         made = self.history.validations and self.history.validations[-1]["step"] == self.done
-        return self.data.val if self._due(self.plan.validate_every) and not made else None
+        return self.run.data.val if self._due(self.plan.validate_every) and not made else None
 
     def _validate_if_due(self) -> None:
         if not (val := self._due_for_validation()):
@@ -136,8 +126,8 @@ class Loop:
         student = self.step.student.eval()
         self.processes.take_from_main(student.buffers())
         try:
-            with self.uncompiled():
-                scores = evaluate(Segmenter(self.model), val, self.data.ranges["val"], self.processes)
+            with uncompiled(self.plan):
+                scores = self.run.score(self.model, val)
         except UserError as error:
             self._stop(str(error))
         student.train()
@@ -173,7 +163,8 @@ class Loop:
                 if self.saved
                 else "none was saved"
             )
-            sound = f" {self.folder.candidate('source')} is the model from before self-training." if self.before else ""
+            source = self.folder.candidate("source")
+            sound = f" {source} is the model from before self-training." if self.source_tensors else ""
             raise UserError(
                 f"A loss or weight became infinite or NaN by step {self.done}. As for checkpoints, {kept}. "
                 "Start a new run with lower optimizer.lr and optimizer.head_lr, or with runtime.precision=float32."
@@ -189,10 +180,10 @@ class Loop:
         self._check_weights()
         progress = {
             "step": self.done,
-            "inputs": self.inputs,
+            "inputs": self.run.inputs,
             "history": vars(self.history),
             "meter": self.meter.state_dict(),
-            "source": self.before,
+            "source": self.source_tensors,
         }
 
         def write() -> None:

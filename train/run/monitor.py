@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from copt_uda.classes import ClassSet
 from copt_uda.cli import say
-from copt_uda.errors import listing
 from copt_uda.progress import Progress
 
 from ..data.sampling.batch import Batch
@@ -28,7 +27,6 @@ class Monitor(ExitStack):
         self.folder, self.step, self.classes, self.history = folder, step, classes, history
         self.plan = step.plan
         self.progress = Progress("Step", self.plan.steps, done=done)
-        self.vanished = self._vanished()
         self.latest: tuple[Batch, Outcome] | None = None
         self.next_report = 0.0
 
@@ -52,11 +50,6 @@ class Monitor(ExitStack):
         confident = f"  confident {row['confident']:.0%}" if self.plan.adapts_at(int(row["step"]) - 1) else ""
         speed = f"{row['seconds_per_step']:.2f} s/step (data wait {row['data_wait']:.2f})  {row['memory_gb']:.1f} GB"
         say(self.progress.line(f"loss {row['loss']:.3f}{confident}  {speed}"))
-
-        vanished = self._vanished()
-        if new := [name for name in vanished if name not in self.vanished]:
-            say(f"Warning: vanished from the pseudo-labels by step {row['step']}: {listing(new)}.")
-        self.vanished = vanished
         if time.monotonic() > self.next_report and row["step"] < self.plan.steps:
             self.report()
 
@@ -70,16 +63,9 @@ class Monitor(ExitStack):
         say(score_table(validation))
         self.next_report = min(self.next_report, time.monotonic() + SECONDS_BETWEEN_REPORTS / 4)
 
-    def _vanished(self) -> list[str]:
-        """A run with an opening phase and a check is judged at its end instead, against its own source model."""
-        judged = self.plan.opening_steps and self.plan.check_images
-        return [] if judged else self.history.vanished_classes(self.plan.optimizer.warmup)
-
     def report(self, verdict: Verdict | None = None, scores: dict[str, Any] | None = None) -> None:
         if self.plan.report:
             from ..report.page import write_report  # matplotlib takes a while to import
 
-            write_report(
-                self.folder, self.step, self.classes, self.history, self.latest, self.vanished, verdict, scores
-            )
+            write_report(self.folder, self.step, self.classes, self.history, self.latest, verdict, scores)
         self.next_report = time.monotonic() + SECONDS_BETWEEN_REPORTS

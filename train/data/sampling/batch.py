@@ -89,11 +89,11 @@ def draw(rng: np.random.Generator, plan: Plan, network: Network, label_values: n
     mix_classes = np.zeros((n, 256), bool)
     for chosen in mix_classes:
         chosen[rng.choice(label_values, (len(label_values) + 1) // 2, replace=False)] = True
-    cells = max(round(crop / plan.masking.block), 1)
+    blocks = max(round(crop / plan.masking.block), 1)
     return Draws(
         corners=torch.tensor([network.draw_corner(rng, (crop, crop)) for _ in range(3)]),
         mix_classes=torch.from_numpy(mix_classes),
-        keep_blocks=torch.from_numpy(rng.random((n, cells, cells)) > plan.masking.ratio),
+        keep_blocks=torch.from_numpy(rng.random((n, blocks, blocks)) > plan.masking.ratio),
         source_colour=draw_colour(rng, plan.colour, n, shared=False),
         mix_colour=draw_colour(rng, plan.colour, n, shared=False),
         masked_colour=draw_colour(rng, plan.colour, n, shared=True),
@@ -102,10 +102,11 @@ def draw(rng: np.random.Generator, plan: Plan, network: Network, label_values: n
 
 
 def _draw_view(rng: np.random.Generator, plan: Plan) -> Tensor:
-    """A square part of the crop, mirrored if the data allows it."""
+    """A square part of the crop, mirrored if that is asked for and the data allows it."""
+    mirrored = plan.masking.mirror and plan.data.flip
     side = plan.masking.zoom ** -rng.random((plan.batch_size, 1, 1))
     middle = (1 - side) * rng.uniform(-1, 1, (plan.batch_size, 2, 1))
-    return torch.from_numpy(np.concatenate([side * np.diag([-1 if plan.data.flip else 1, 1]), middle], axis=2)).float()
+    return torch.from_numpy(np.concatenate([side * np.diag([-1 if mirrored else 1, 1]), middle], axis=2)).float()
 
 
 def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: bool) -> Colours:

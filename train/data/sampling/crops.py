@@ -40,24 +40,25 @@ def resized_crop(image: Pixels, size: Size, box: Box) -> Pixels:
 class Cropper:
     def __init__(self, plan: Plan, mean: tuple[float, ...]):
         self.data = plan.data
-        self.aimed = plan.data.crops == "aimed"
         self.rare_pixels = plan.rare_classes.crop_pixels
         self.padding = np.round(mean).astype(np.uint8)
 
-    def labelled(self, copy: DecodedImage, wanted: int | None, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+    def labelled(self, decoded: DecodedImage, wanted: int | None, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop and its labels. If it can, it shows the `wanted` class."""
-        size = self._jittered(copy.size, rng)
-        box = (self._aimed_box if self.aimed else self._papers_box)(copy.values, size, wanted, rng)
-        return self._finish(resized_crop(copy.image, size, box), self._values(copy, size, box), IGNORE, rng)
+        size = self._jittered(decoded.size, rng)
+        box = self._labelled_box(decoded.values, size, wanted, rng)
+        return self._finish(resized_crop(decoded.image, size, box), self._values(decoded, size, box), IGNORE, rng)
 
-    def target(self, copy: DecodedImage, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
+    def target(self, decoded: DecodedImage, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop, and which of its pixels the pseudo-labels may train."""
-        size = self._jittered(copy.size, rng, least=min(self.data.crop / min(copy.size), 1))  # so it needs no padding
+        size = self._jittered(
+            decoded.size, rng, least=min(self.data.crop / min(decoded.size), 1)
+        )  # so it needs no padding
         box = self._box(size, rng)
-        uses, (top, bottom) = self._values(copy, size, box), self.data.crop_margins
+        uses, (top, bottom) = self._values(decoded, size, box), self.data.crop_margins
         for edge in (uses[:top], uses[max(len(uses) - bottom, 0) :]):
             edge[edge != PADDING] = MARGIN
-        return self._finish(resized_crop(copy.image, size, box), uses, PADDING, rng)
+        return self._finish(resized_crop(decoded.image, size, box), uses, PADDING, rng)
 
     def _jittered(self, size: Size, rng: np.random.Generator, least: float = 0) -> Size:
         if self.data.scale_jitter == 1:
@@ -65,10 +66,11 @@ class Cropper:
         zoom = max(self.data.scale_jitter ** rng.uniform(-1, 1), least)
         return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
 
-    def _values(self, copy: DecodedImage, size: Size, box: Box) -> Pixels:
-        (height, width), aimed = copy.values.shape, self.aimed
-        rows, columns = nearest_positions(height, size[1], aimed), nearest_positions(width, size[0], aimed)
-        return copy.values.take(rows[box.rows], 0).take(columns[box.columns], 1)
+    def _values(self, decoded: DecodedImage, size: Size, box: Box) -> Pixels:
+        height, width = decoded.values.shape
+        rows = nearest_positions(height, size[1], self.data.centred_labels)
+        columns = nearest_positions(width, size[0], self.data.centred_labels)
+        return decoded.values.take(rows[box.rows], 0).take(columns[box.columns], 1)
 
     def _box(self, size: Size, rng: np.random.Generator) -> Box:
         return self._box_at([rng.integers(max(side - self.data.crop, 0) + 1) for side in size[::-1]], size)
@@ -79,20 +81,23 @@ class Cropper:
         return Box(*(slice(start, min(start + crop, side)) for start, side in starts))
 
     def _aimed_box(self, labels: Pixels, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
-        """Round a random pixel of the class, which finds it however small it is."""
+        """Round a random pixel of the class, which finds it however small it is. Without one, anywhere."""
         if wanted is None or not len(pixels := np.flatnonzero(labels == wanted)):
             return self._box(size, rng)
         aim = np.array(divmod(rng.choice(pixels), labels.shape[1])) * size[::-1] / labels.shape
         return self._box_at(list(aim - self.data.crop * rng.uniform(AIM_BORDER, 1 - AIM_BORDER, 2)), size)
 
-    def _papers_box(self, labels: Pixels, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
-        """Random boxes are tried for one that no class dominates, and those for one with enough of the class."""
-        labels = resize_nearest(labels, size, centred=False)
+    def _labelled_box(self, labels: Pixels, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
+        """Boxes are tried for one that no class dominates, and those for one with enough of the `wanted` class."""
+        aim, most = wanted if self.data.crops == "aimed" else None, self.data.max_class_share
+        if most is None and not self.rare_pixels:
+            return self._aimed_box(labels, size, aim, rng)
+        resized = resize_nearest(labels, size, self.data.centred_labels)
         for _ in range(TRIES + 1):
             for _ in range(TRIES + 1):
-                box = self._box(size, rng)
-                counts = histogram(labels[box])[:IGNORE]
-                if counts.max() < self.data.max_class_share * counts.sum():
+                box = self._aimed_box(labels, size, aim, rng)
+                counts = histogram(resized[box])[:IGNORE]
+                if most is None or counts.max() < most * counts.sum():
                     break
             if wanted is None or counts[wanted] > self.rare_pixels:
                 break

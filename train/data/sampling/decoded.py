@@ -13,7 +13,7 @@ from ..listing.split import Sample, Split
 from .batch import MARGIN, PADDING, USED
 
 MOST_BYTES = 1_000_000_000
-"""For all the copies of one process. Images beyond that are decoded for each crop, with the same result."""
+"""For all those of one process. Images beyond that are decoded for each crop, with the same result."""
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,20 @@ class ImageCache:
 
     def of(self, split: Split, sample: Sample, limit: Size | None, value_range: Range | None) -> DecodedImage:
         key = id(split), sample.name
-        if copy := self.kept.get(key):
-            return copy
+        if decoded := self.kept.get(key):
+            return decoded
         picture = split.read_picture(sample, value_range)
         image = picture.pixels
         values = split.read_label(sample) if sample.label else self._uses(image.shape[:2], picture.valid)
         size = fitted_size((image.shape[1], image.shape[0]), limit)
         if size[0] < image.shape[1]:
             image, values = resize_image(image, size), resize_nearest(values, size, self.centred)
-        copy = DecodedImage(image, values, size)
+        decoded = DecodedImage(image, values, size)
         with self.lock:
             if key not in self.kept and self.bytes + image.nbytes + values.nbytes <= MOST_BYTES:
-                self.kept[key] = copy
+                self.kept[key] = decoded
                 self.bytes += image.nbytes + values.nbytes
-        return copy
+        return decoded
 
     def _uses(self, shape: tuple[int, ...], valid: NDArray[np.bool_] | None) -> Pixels:
         top, bottom, left, right = self.margins

@@ -41,8 +41,8 @@ class Loader:
         labelled = data.labelled
         self.target_sampler = RareClassSampler(labelled, plan, rank) if labelled else None
         self.labelled = [data.source, labelled] if labelled else [data.source]
-        self.class_pixels = np.sum([found.counts.sum(0) for found in self.labelled], axis=0)
-        self.copies = ImageCache(plan.data.margins, centred=plan.data.crops == "aimed")
+        self.class_pixels = np.sum([survey.counts.sum(0) for survey in self.labelled], axis=0)
+        self.cache = ImageCache(plan.data.margins, plan.data.centred_labels)
         self.cropper = Cropper(plan, network.encoder.mean)
         self.device = network.mean.device
 
@@ -70,11 +70,11 @@ class Loader:
         with torch.cuda.device(self.device):  # a new thread starts on GPU 0
             return map_tensors(Tensor.pin_memory, batch)
 
-    def decoded(self, found: Survey, index: int) -> DecodedImage:
+    def decoded(self, survey: Survey, index: int) -> DecodedImage:
         data = self.plan.data
-        source = found is self.data.source
+        source = survey is self.data.source
         size, value_range = (data.source_size, data.source_range) if source else (data.size, data.target_range)
-        return self.copies.of(found.split, found.split.samples[index], limit_of(size), value_range)
+        return self.cache.of(survey.split, survey.split.samples[index], limit_of(size), value_range)
 
     def _labelled_crop(self, slot: int, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """Labelled target images get a steady share of the crops, however few they are."""
@@ -83,7 +83,7 @@ class Loader:
         if self.target_sampler and int((slot + 1) * share) > int(slot * share):
             sampler, turn = self.target_sampler, int(slot * share)
         index, wanted = sampler.draw(rng, turn)
-        return self.cropper.labelled(self.decoded(sampler.found, index), wanted, rng)
+        return self.cropper.labelled(self.decoded(sampler.survey, index), wanted, rng)
 
     def _stack(self, pairs: list[tuple[Pixels, Pixels]]) -> tuple[Tensor, Tensor]:
         side = self.plan.data.crop

@@ -4,6 +4,7 @@ The rest of the draws go through all the images in a shuffled order.
 """
 
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from .survey import Survey
 MIN_IMAGE_SHARE = 3000 / (2048 * 1024)
 """The paper's 3,000 pixels, as a share of a Cityscapes frame."""
 RAREST = 1e-3
-"""Aimed crops favour a class with a smaller share of the pixels no more than one with this."""
+"""The `root` weighting favours a class with a smaller share of the pixels no more than one with this."""
 
 
 def class_probabilities(pixels: NDArray[np.int64], temperature: float) -> NDArray[np.float64]:
@@ -25,25 +26,23 @@ def class_probabilities(pixels: NDArray[np.int64], temperature: float) -> NDArra
 
 
 class RareClassSampler:
-    def __init__(self, found: Survey, plan: Plan, rank: int):
-        self.found, self.seed = found, (plan.seed, rank)
-        counts, rare, aimed = found.counts, plan.rare_classes, plan.data.crops == "aimed"
-        usual = 0 if aimed else MIN_IMAGE_SHARE * found.sizes.prod(1, keepdims=True)
-        enough = counts > (usual if rare.min_pixels is None else rare.min_pixels)
+    def __init__(self, survey: Survey, plan: Plan, rank: int):
+        self.survey, self.seed = survey, (plan.seed, rank)
+        counts, rare, image_pixels = survey.counts, plan.rare_classes, survey.sizes.prod(1, keepdims=True)
+        enough = counts > (MIN_IMAGE_SHARE * image_pixels if rare.min_pixels is None else rare.min_pixels)
         self.images_with = [np.flatnonzero(column) for column in enough.T]
         self.image_count = len(counts)
         drawn = enough.any(0) & rare.enabled
-        self.left_out = [
-            found.split.classes.names[row] for row in np.flatnonzero(~drawn & counts.any(0) & rare.enabled)
-        ]
+        self.left_out = list(compress(survey.split.classes.names, ~drawn & counts.any(0) & rare.enabled))
         """The classes that occur, but fill too little of any image to be drawn."""
         self.probabilities = class_probabilities(counts.sum(0), rare.temperature) * drawn
         self.image_chances: list[NDArray[np.float64] | None] = [None] * counts.shape[1]
-        if aimed:  # square roots favour rare classes, but leave no class out and no speck in charge
-            areas = counts / found.sizes.prod(1, keepdims=True)
+        if rare.weighting == "root":  # square roots favour rare classes, but leave no class out and no speck in charge
+            areas = counts / image_pixels
             self.probabilities = drawn / np.sqrt(np.maximum(areas.mean(0), RAREST))
-            roots = [np.sqrt(areas[images, row]) for row, images in enumerate(self.images_with)]
-            self.image_chances = [root / root.sum() if len(root) else None for root in roots]
+            for class_index in np.flatnonzero(drawn):
+                roots = np.sqrt(areas[self.images_with[class_index], class_index])
+                self.image_chances[class_index] = roots / roots.sum()
         self.share = rare.share if self.probabilities.any() else 0.0
         self.in_turn = rare.share < 1
 
@@ -51,8 +50,8 @@ class RareClassSampler:
         """An image, and the class that its crop should show. `slot` counts the draws before this one."""
         plain = int(slot * (1 - self.share))
         if int((slot + 1) * (1 - self.share)) == plain:
-            row = int(rng.choice(len(self.probabilities), p=self.probabilities / self.probabilities.sum()))
-            return int(rng.choice(self.images_with[row], p=self.image_chances[row])), row
+            wanted = int(rng.choice(len(self.probabilities), p=self.probabilities / self.probabilities.sum()))
+            return int(rng.choice(self.images_with[wanted], p=self.image_chances[wanted])), wanted
         if not self.in_turn:
             return int(rng.integers(self.image_count)), None
         epoch, position = divmod(plain, self.image_count)

@@ -3,13 +3,13 @@ steps: 10000
 batch_size: 4
 check_images: 48
 model: {encoder: dinov2-base, detail_path: null, freeze_blocks: null, freeze_statistics: null}
-data: {crop: 448, crops: aimed, scale_jitter: 1.57}
-rare_classes: {share: 0.5}
+data: {crop: 448, crops: aimed, max_class_share: null, centred_labels: true, scale_jitter: 1.57}
+rare_classes: {share: 0.5, weighting: root, min_pixels: 0, crop_pixels: 0}
 optimizer: {lr: 1.4e-5, head_lr: 5e-4}
 dice: {weight: 1}
 teacher: {start: 0.5, decay: null, threshold: 0.9, mirror: true}
 mix: {weight: null}
-masking: {ratio: 0.3, zoom: 1.5}
+masking: {ratio: 0.3, zoom: 1.5, mirror: true}
 colour: {kind: camera, blur_probability: 0.3, source: true}
 copt: {centred: true}
 runtime: {prediction_precision: null}
