@@ -2,7 +2,10 @@
 
 import errno
 import re
+import shlex
+import subprocess
 import sys
+from io import TextIOWrapper
 from typing import TextIO
 
 import typer
@@ -23,6 +26,8 @@ def new_app() -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Run a command, turning the errors that users can cause into one message."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a file on Windows takes few characters; standard error does the same
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (UserError, OSError) as error:
@@ -34,10 +39,16 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def quoted(*words: object) -> str:
+    """The words as they are typed in this system's shell."""
+    return (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([str(word) for word in words])
+
+
 def say(text: str, file: TextIO | None = None) -> None:
     """Print for a person to read. If the pipe or terminal has closed, its signal ends the work, not this."""
+    encoding = getattr(file or sys.stdout, "encoding", None) or "utf-8"
     try:
-        print(printable(text), file=file, flush=True)
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EIO):
             raise

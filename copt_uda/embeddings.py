@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-import shlex
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from .classes import class_key
+from .cli import quoted
 from .errors import UserError, listing
 from .io.files import atomic_path, check_format_version
 
@@ -64,7 +65,7 @@ class Embeddings:
             "--attributes": self.attributes_file if Path(self.attributes_file).is_file() else "",
             "--classes": classes_argument,
         }
-        return shlex.join(["copt-embed", *(word for pair in options.items() if pair[1] for word in pair)])
+        return quoted("copt-embed", *chain.from_iterable(pair for pair in options.items() if pair[1]))
 
 
 def save_embeddings(embeddings: Embeddings, path: str | Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from copt_uda.cli import notice, say
+from copt_uda.cli import notice, quoted, say
 from copt_uda.errors import UserError, listing
 from copt_uda.inference.model_file import load_model
 
@@ -16,6 +16,7 @@ from .config.schema import Config
 from .config.stored import RunSettings
 from .data.sampling.loader import Loader
 from .method.assemble import build_step
+from .method.cuda_graph import Graphed
 from .method.processes import join_processes
 from .method.step import AdaptationStep
 from .planning.inputs import read_inputs
@@ -47,6 +48,8 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
                 processes.on_main(lambda: say(f"{folder.path} has already finished."))
                 return folder.read_metrics()
         step = build_step(settings.plan, data.classes, text, processes.device, init=init, resuming=bool(checkpoint))
+        if isinstance(step.gradients, Graphed):  # NCCL cannot shut down while a graph holds its operations
+            claim.callback(step.gradients.release)
         loader = Loader(settings.plan, data, step.student, processes.rank)
         run = Run(settings.plan, data, loader, folder, processes, inputs)
         loop = Loop(run, step)
@@ -72,8 +75,8 @@ def _refuse_changes(changes: list[str], folder: Path) -> None:
     if changes:
         raise UserError(
             "\n  ".join([f"{folder} cannot be resumed, as these differences would change its result:", *changes])
-            + f"\nUndo them, resume with the run's own settings by giving only --resume --out {folder}, "
-            f"or start a new run from its weights with --init {folder}."
+            + f"\nUndo them, resume with the run's own settings by giving only --resume --out {quoted(folder)}, "
+            f"or start a new run from its weights with --init {quoted(folder)}."
         )
 
 

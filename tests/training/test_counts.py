@@ -1,4 +1,4 @@
-"""The step on a GPU, as far as counting shows it, and the rules that depend on the card."""
+"""The rules that depend on the card. Its memory estimate is held against a count of the real step's tensors."""
 
 import pytest
 from counts import CUDA, count, imagined_card

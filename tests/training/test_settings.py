@@ -87,7 +87,7 @@ def test_a_value_edited_in_a_runs_config_is_the_users_own():
     saved["masking"]["block"] = 4
     Path("edited.yaml").write_text(yaml.safe_dump(saved))
     plan = plan_of(file="edited.yaml", settings={"data.crop": 128})
-    assert (plan.masking.block, plan.rare_classes.crop_pixels) == (4, 94)
+    assert (plan.masking.block, plan.data.size) == (4, (512, 256))
 
 
 def test_other_data_inherits_nothing_of_the_presets_data():

@@ -23,6 +23,9 @@ _INCIDENTAL = {
     *("runtime.device", "runtime.workers", "runtime.activation_checkpointing"),
 }
 
+# These change only the rounding. They follow the machine that a run resumes on, as rented cards change.
+_OF_THE_MACHINE = {"runtime.precision", "runtime.cuda_graph", "runtime.compile"}
+
 
 def canonical(request: Config) -> Settings:
     """The request's settings, with one spelling for each encoder and path."""
@@ -40,6 +43,11 @@ def canonical(request: Config) -> Settings:
 def shaping(settings: Settings) -> Settings:
     """Those that shape the trained model."""
     return {key: value for key, value in settings.items() if key not in _INCIDENTAL}
+
+
+def _lasting(settings: Settings) -> Settings:
+    """Those that may not change on resuming."""
+    return {key: value for key, value in shaping(settings).items() if key not in _OF_THE_MACHINE}
 
 
 def read_settings(content: dict[str, Any], origin: Path) -> tuple[Settings, Settings | None]:
@@ -100,7 +108,7 @@ class RunSettings:
         asked, planned = self.request.flat(), self.plan.flat()
         return [
             f"{key}: was {planned[key]}, now {'left to its rule' if value is None else value}"
-            for key, value in shaping(canonical(request)).items()
+            for key, value in _lasting(canonical(request)).items()
             if value not in (asked[key], planned[key]) and not (request.init and key in ARCHITECTURE)
         ]
 
@@ -111,8 +119,8 @@ class RunSettings:
         return any(planned[key] != asked[key] and Path(planned[key]).exists() for key in keys)
 
     def continued(self, now: "RunSettings") -> "RunSettings":
-        """The run goes on as it began, but for what cannot change its result."""
+        """The run goes on as it began, but for what may change on resuming."""
         return RunSettings(
-            Config.of(now.request.flat() | shaping(self.request.flat())),
-            Plan.of(now.plan.flat() | shaping(self.plan.flat())),
+            Config.of(now.request.flat() | _lasting(self.request.flat())),
+            Plan.of(now.plan.flat() | _lasting(self.plan.flat())),
         )

@@ -28,7 +28,8 @@ class Graphed:
 
     def __call__(self, phase: Phase, batch: Batch) -> Outcome:
         if phase is not self.phase:  # each has a graph of its own
-            self.phase, self.calls, self.captured, self.graph = phase, 0, None, torch.cuda.CUDAGraph()
+            self.release()
+            self.phase, self.graph = phase, torch.cuda.CUDAGraph()
         self.calls += 1
         if self.calls <= EAGER_STEPS:
             self.stream.wait_stream(torch.cuda.current_stream())
@@ -46,3 +47,7 @@ class Graphed:
             fixed.copy_(fresh)
         self.graph.replay()
         return outcome
+
+    def release(self) -> None:
+        self.graph.reset()
+        self.calls, self.captured = 0, None

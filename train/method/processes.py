@@ -80,9 +80,13 @@ def join_processes(device_name: str) -> Iterator[Processes]:
     device = pick_device(device_name, for_training=True)
     several = int(os.environ.get("WORLD_SIZE", 1)) > 1
     if device.type == "cuda":
-        device = pick_device(
-            f"cuda:{os.environ.get('LOCAL_RANK', 0) if several else device.index or 0}", for_training=True
-        )
+        if several and not dist.is_nccl_available():
+            raise UserError(
+                "Several GPUs need NCCL, which this PyTorch lacks, as all builds for Windows do. "
+                "Run copt-train on one GPU, without torchrun, or use Linux or WSL 2."
+            )
+        index = os.environ.get("LOCAL_RANK", 0) if several else device.index or 0
+        device = pick_device(f"cuda:{index}", for_training=True)
         torch.cuda.set_device(device)
     if not several:
         yield Processes(device)
@@ -90,7 +94,8 @@ def join_processes(device_name: str) -> Iterator[Processes]:
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
         yield Processes(device, dist.get_rank(), dist.get_world_size())
-    finally:
+        # Only on success, as NCCL would wait for the others. A process that fails just exits, and torchrun ends them.
         dist.destroy_process_group()
+    finally:
         # gloo's threads need the interpreter to free their last tensors, and abort if it is already shutting down.
         time.sleep(0.5)

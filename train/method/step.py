@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from copt_uda.models.network import Network
 from copt_uda.precision import true_float32
@@ -20,6 +21,9 @@ from .phases import Phase
 from .processes import average_gradients
 from .teachers import PseudoLabels, pseudo_labels
 from .weights import LowPrecisionWeights
+
+SOUND_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""All but cuDNN's, which before version 9.15.1 is reported to give NaN gradients at some sequence lengths."""
 
 
 class Outcome(NamedTuple):
@@ -49,7 +53,7 @@ class AdaptationStep:
         set_rates(self.optimizer, phase.rate * rate_factor(steps_done, len(phase.steps), self.plan.optimizer))
         if phase.teacher:
             phase.teacher.update(steps_done)
-        with true_float32(), _tuned_convolutions():
+        with true_float32(), _tuned_convolutions(), sdpa_kernel(SOUND_ATTENTION):
             outcome = self.gradients(phase, batch)
         average_gradients(self.student)
         self.finite &= torch.stack(list(outcome.losses.values())).isfinite().all()

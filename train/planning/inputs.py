@@ -1,6 +1,5 @@
 """Reading a run's data and embeddings, and planning it by them."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from copt_uda.cli import notice
+from copt_uda.cli import notice, quoted
 from copt_uda.embeddings import Embeddings, load_embeddings
 from copt_uda.errors import UserError, listing
 from copt_uda.inference.model_file import Model
@@ -78,7 +77,7 @@ def _artifact(config: Config, catalogue: Catalogue, saved: dict[str, Any] | None
     if not config.embeddings:
         raise UserError(
             "The copt method needs --embeddings FILE. Make one with copt-prompts generate and "
-            f"copt-embed --classes {shlex.quote(catalogue.classes_argument)}, or train without text: --method mic."
+            f"copt-embed --classes {quoted(catalogue.classes_argument)}, or train without text: --method mic."
         )
     path = Path(config.embeddings).resolve()
     if saved and saved["text"] is not None and str(path) == saved["config"]["embeddings"] and not path.exists():
@@ -90,5 +89,5 @@ def _compare_domains(artifact: Embeddings, expected: list[str]) -> None:
     if expected and set(map(canonical_domain, expected)) != set(map(canonical_domain, artifact.domains)):
         notice(
             f"The embeddings describe {listing(artifact.domains) or 'no domain'}, but this preset's domains are "
-            f"{listing(expected)}. Run copt-prompts generate --domains {shlex.join(expected)}, then copt-embed."
+            f"{listing(expected)}. Run copt-prompts generate --domains {quoted(*expected)}, then copt-embed."
         )

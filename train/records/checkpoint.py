@@ -53,4 +53,5 @@ def stored_inputs(path: Path) -> dict[str, Any]:
 def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
     upgrade_checkpoint(content, step.student, step.optimizer)
     for name, part in _parts(step).items():
-        part.load_state_dict(content.pop(name))
+        if name != "scaler" or name in content:  # the run may have begun in another precision
+            part.load_state_dict(content.pop(name))

@@ -113,13 +113,9 @@ class RunFolder:
         with atomic_path(self.log) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([list(rows[0]), *map(_cells, rows)] if rows else [])
 
-    def append_log(self, rows: list[dict[str, float]]) -> None:
-        """Add the last of `rows`."""
-        if len(rows) == 1:
-            self.write_log(rows)
-            return
+    def append_log(self, row: dict[str, float]) -> None:
         with self.log.open("a", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerow(_cells(rows[-1]))
+            csv.writer(file).writerow(_cells(row))
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         write_text(self.metrics, json.dumps({"format_version": METRICS_VERSION, **metrics}, indent=2) + "\n")

@@ -2,13 +2,13 @@
 
 import time
 from contextlib import AbstractContextManager, closing, nullcontext
-from shlex import quote
 from typing import Any, NoReturn
 
 import psutil
 import torch
 from torch import Tensor
 
+from copt_uda.cli import quoted
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model, save_model
 from copt_uda.models.network import Network
@@ -197,5 +197,5 @@ class Loop:
         if self.saved < self.done:
             self._save()
         program = "copt-train" if self.processes.count == 1 else "torchrun … -m copt_uda.train"
-        command = f"{program} --resume --out {quote(str(self.folder.path))}"
+        command = f"{program} --resume --out {quoted(self.folder.path)}"
         raise UserError(f"{reason}\nThe run is saved at step {self.done}. Continue it with: {command}")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from copt_uda.classes import ClassSet
-from copt_uda.cli import say
+from copt_uda.cli import notice, say
 from copt_uda.progress import Progress
 
 from ..data.sampling.batch import Batch
@@ -29,9 +29,10 @@ class Monitor(ExitStack):
         self.progress = Progress("Step", self.plan.steps, done=done)
         self.latest: tuple[Batch, Outcome] | None = None
         self.next_report = 0.0
+        self.rows_written, self.log_locked = 0, False
 
     def __enter__(self) -> Self:
-        self.folder.write_log(self.history.rows)
+        self._write_log()
         self.events = Events(self.folder.path, self.history)
         self.callback(self.events.close)
         self.enter_context(self.progress)
@@ -45,13 +46,27 @@ class Monitor(ExitStack):
 
     def logged(self) -> None:
         row = self.history.rows[-1]
-        self.folder.append_log(self.history.rows)
+        self._write_log()
         self.events.add_row(row)
         confident = f"  confident {row['confident']:.0%}" if self.plan.adapts_at(int(row["step"]) - 1) else ""
         speed = f"{row['seconds_per_step']:.2f} s/step (data wait {row['data_wait']:.2f})  {row['memory_gb']:.1f} GB"
         say(self.progress.line(f"loss {row['loss']:.3f}{confident}  {speed}"))
         if time.monotonic() > self.next_report and row["step"] < self.plan.steps:
             self.report()
+
+    def _write_log(self) -> None:
+        """A spreadsheet on Windows locks the file. The rows that it then misses come with the next that gets in."""
+        rows = self.history.rows
+        try:
+            if len(rows) - 1 == self.rows_written > 0:
+                self.folder.append_log(rows[-1])
+            else:
+                self.folder.write_log(rows)
+            self.rows_written, self.log_locked = len(rows), False
+        except PermissionError:
+            if not self.log_locked:
+                notice(f"{self.folder.log} is locked by another program. Close it there, and the log will catch up.")
+            self.log_locked = True
 
     def validated(self) -> None:
         validation = self.history.validations[-1]
