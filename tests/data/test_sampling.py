@@ -84,7 +84,7 @@ def test_rare_class_sampling_finds_the_rare_class(crops):
         save(f"day/masks/{i}.png", rows)
 
     def share(**changes):
-        batches = loader(data__crops=crops, rare_classes__share=1, **changes)
+        batches = loader(data__crops=crops, rare_classes__share=1, rare_classes__crop_pixels=6, **changes)
         return torch.cat([batches.batch(step).images.labels for step in range(40)]).eq(2).any(2).any(1).float().mean()
 
     assert share(rare_classes__enabled=False) < 0.1 and share() > 0.5

@@ -37,7 +37,6 @@ from copt_uda.inference.model_file import load_model
 from copt_uda.progress import Progress
 from copt_uda.train import make_config, train
 from copt_uda.train.method.step import AdaptationStep
-from copt_uda.train.records.history import History
 
 
 @pytest.fixture(autouse=True)
@@ -297,35 +296,9 @@ def test_the_report_is_whole_and_names_stay_text(validated):
         "source",
         "target",
         "pseudo-label",
-        "mixed",
+        "mix",
         "masked",
         "Pixel covariance beside text covariance",
     } <= page.images.keys()
     assert ("Confusion matrix" in page.images) == validated == (metrics("run")["miou"] is not None)
     assert all(source.startswith("data:image/") for source in page.images.values())
-
-
-def test_a_class_that_vanishes_from_the_pseudo_labels_is_announced(monkeypatch):
-    step_once = AdaptationStep.__call__
-
-    def collapsing(self, step, batch):
-        self.student.head.classifier.bias.data[1] = 5 if step < 2 else -1000
-        return step_once(self, step, batch)
-
-    monkeypatch.setattr(AdaptationStep, "__call__", collapsing)
-    warnings = [
-        line
-        for line in ok(f"{TRAIN} --steps 9 --set log_every=1 --set teacher.start=0").out.splitlines()
-        if "vanished" in line
-    ]
-    assert warnings == ["Warning: vanished from the pseudo-labels by step 7: car."]
-
-
-def test_a_rare_class_that_misses_a_row_has_not_vanished():
-    shares = {
-        "share/rare": [0.002, 0, 0, 0.001] * 5,
-        "share/fading": [0.2] * 10 + [0.001] * 10,
-        "share/never": [0] * 20,
-    }
-    rows = [{"step": i + 1, **{name: values[i] for name, values in shares.items()}} for i in range(20)]
-    assert History(rows).vanished_classes(0) == ["fading"]

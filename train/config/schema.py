@@ -124,6 +124,7 @@ class ColourConfig(Schema):
     kind: Annotated[Literal["paper", "camera"], Word] = "paper"
     jitter: float = Field(0.2, ge=0, le=0.5)
     jitter_probability: Share = 0.8
+    hue_probability: Share = 1.0
     blur_probability: Share = 0.5
     source: bool = False
 

@@ -115,6 +115,7 @@ def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: 
         return _draw_camera(rng, colour, n)
     jittered, blurred = rng.random(2) < (colour.jitter_probability, colour.blur_probability)
     factors = rng.uniform(-colour.jitter, colour.jitter, (n, 4)) + np.array([1, 1, 1, 0])
+    factors[:, 3] *= _hue_tosses(rng, colour, n)
     order = rng.permuted(np.tile(np.arange(4), (n, 1)), axis=1)
     sigma = rng.uniform(0.15, 1.15, n)
     if shared:
@@ -126,6 +127,11 @@ def draw_colour(rng: np.random.Generator, colour: ColourConfig, n: int, shared: 
     )
 
 
+def _hue_tosses(rng: np.random.Generator, colour: ColourConfig, n: int) -> np.ndarray:
+    """Which images may change their hue or lose it. Where all may, no random number is spent."""
+    return rng.random(n) < colour.hue_probability if colour.hue_probability < 1 else np.ones(n, bool)
+
+
 def _draw_camera(rng: np.random.Generator, colour: ColourConfig, n: int) -> CameraDraws:
     """What another camera, or other light, does to a picture. Each image has its own tosses."""
     strength = colour.jitter * (rng.random((n, 1, 1)) < colour.jitter_probability)
@@ -134,7 +140,9 @@ def _draw_camera(rng: np.random.Generator, colour: ColourConfig, n: int) -> Came
         return reach * strength * rng.uniform(-1, 1, (n, rows, 1))
 
     grey, turn = np.full((3, 3), 1 / 3), np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
-    angle, saturation = spread(3), np.exp(spread(2.5)) * (rng.random((n, 1, 1)) >= strength / 2)
+    angle, saturation, greyed = spread(3), np.exp(spread(2.5)), rng.random((n, 1, 1)) < strength / 2
+    turned = _hue_tosses(rng, colour, n).reshape(n, 1, 1)
+    angle, saturation = angle * turned, saturation * ~(greyed & turned)
     matrix = grey + saturation * (np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * turn)
     matrix *= np.exp(spread(2) + spread(0.5, rows=3))
     tone = np.exp(np.concatenate([spread(2.5), spread(2)], axis=1))[:, :, 0]

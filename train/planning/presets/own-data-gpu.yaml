@@ -10,6 +10,6 @@ dice: {weight: 1}
 teacher: {start: 0.5, decay: null, threshold: 0.9, mirror: true}
 mix: {weight: null}
 masking: {ratio: 0.3, zoom: 1.5, mirror: true}
-colour: {kind: camera, blur_probability: 0.3, source: true}
+colour: {kind: camera, hue_probability: 0.25, blur_probability: 0.3, source: true}
 copt: {centred: true}
 runtime: {prediction_precision: null}
