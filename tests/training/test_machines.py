@@ -82,6 +82,7 @@ def test_cudnns_attention_is_off_during_the_step_only():
     assert seen == [False] and torch.backends.cuda.cudnn_sdp_enabled()
 
 
+@pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
 def test_a_new_class_joins_a_model_that_is_on_another_device():
     init, elsewhere = random_model(classes=class_set((0, 1, 7)), encoder="mit-b0"), torch.device("meta")
     plan = make_plan(elsewhere, {"model.encoder": "mit-b0", "model.head_width": 8, "method": "mic"}, "gta2cs-512")
