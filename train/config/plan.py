@@ -1,10 +1,14 @@
 """The plan: a request with nothing left open. All that follows planning reads this, and nothing changes it."""
 
+from typing import TYPE_CHECKING
+
 from copt_uda.errors import UserError
 from copt_uda.inference.preprocessing import Preprocessing, Size
-from copt_uda.models.architecture import Architecture
 
 from . import schema
+
+if TYPE_CHECKING:
+    from copt_uda.models.architecture import Architecture
 
 
 class ModelPlan(schema.ModelConfig, frozen=True):
@@ -91,7 +95,9 @@ def limit_of(size: Size | str | None) -> Size | None:
     return size if isinstance(size, tuple) else None
 
 
-def architecture_of(config: schema.Config) -> Architecture:
+def architecture_of(config: schema.Config) -> "Architecture":
+    from copt_uda.models.architecture import Architecture  # reading settings should not wait for PyTorch
+
     model = config.model
     return Architecture(
         encoder=model.encoder,
