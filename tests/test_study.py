@@ -1,4 +1,4 @@
-"""The study of five shifts, as far as it can be tested without its data sets."""
+"""The study of real shifts, as far as it can be tested without its data sets."""
 
 from pathlib import Path
 
@@ -30,5 +30,5 @@ def test_the_docs_tables_are_those_of_the_results_file(monkeypatch, capsys):
     main()
     tables = [block for block in capsys.readouterr().out.split("\n\n") if block.startswith("|")]
     page = (STUDY.parents[1] / "docs/results.md").read_text(encoding="utf-8")
-    assert tables[0] in page and tables[1] in page and "\n".join(tables[2].splitlines()[:4]) in page
+    assert tables[0] in page and "\n".join(tables[1].splitlines()[:4]) in page
     assert Path("shifts.png").exists()

@@ -9,8 +9,7 @@ from copt_uda.train import Config, make_config
 from copt_uda.train.config.stored import shaping
 
 RESULTS = Path(__file__).with_name("results.jsonl")
-SHIFTS = ("retina", "weeds", "aerial", "kitti", "dusk")
-RUINED = "--steps 400 --set teacher.start=0.75"
+SHIFTS = ("retina", "weeds", "aerial", "kitti", "dusk", "carla", "cells")
 
 Results = dict[tuple[str, str, int], dict[str, Any]]
 """By shift, arm and seed."""
@@ -24,20 +23,13 @@ class Arm(NamedTuple):
     shifts: tuple[str, ...] = SHIFTS
 
 
-def ruined(settings: str) -> Arm:
-    return Arm(flags=" --set ".join([RUINED, *settings.split()]), shifts=("retina",))
-
-
 ARMS = {
     "default": Arm(seeds=2),
+    "mic": Arm(flags="--method mic", seeds=2),
     "source-only": Arm(flags="--method source-only", seeds=2),
     "three-labels": Arm("three"),
     "all-labels": Arm("all", "--method source-only"),
     "u-net": Arm("plain"),
-    "0.2.0": Arm("plain", "--set runtime.precision=bfloat16"),
-    "ruined-rate": ruined("optimizer.restart=40"),
-    "ruined-masking": ruined("masking.weight=50 masking.ratio=0.95"),
-    "ruined-teacher": ruined("teacher.decay=0 teacher.threshold=0 masking.weight=100"),
     "shuffled-text": Arm(flags="--set copt.shuffle_text=true", seeds=2, shifts=("aerial", "kitti", "dusk")),
     "text-masks": Arm("text", shifts=("kitti", "dusk")),
     "fewer-classes": Arm("fewer", shifts=("dusk",)),
@@ -51,7 +43,7 @@ def recipe() -> str:
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]
 
 
-def read_results(path: Path = RESULTS) -> Results:
-    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines() if path.exists() else [])
-    current = recipe()
-    return {(r["shift"], r["arm"], r["seed"]): r for r in rows if r["recipe"] == current or r["arm"] == "0.2.0"}
+def read_results(path: Path = RESULTS, of_recipe: str | None = None) -> Results:
+    """The runs of one recipe: by default, that of the file's last line."""
+    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
+    return {(r["shift"], r["arm"], r["seed"]): r for r in rows if r["recipe"] == (of_recipe or rows[-1]["recipe"])}

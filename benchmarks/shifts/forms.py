@@ -61,7 +61,7 @@ def _three_labelled(sets: list[dict[str, Any]], all_labelled: Path) -> list[dict
 
 
 def plain_copy(data_path: Path, folder: Path) -> Path:
-    """Upright images and masks of class indices under one name, which version 0.2.0 and the U-Net need."""
+    """Upright images and masks of class indices under one name, which the U-Net needs."""
     path = folder / "data.yaml"
     if path.exists():
         return path

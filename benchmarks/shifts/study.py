@@ -1,6 +1,6 @@
-"""The defaults on five real shifts: python benchmarks/shifts/study.py REPOSITORIES [--shifts …] [--arms …]
+"""The defaults on seven real shifts: python benchmarks/shifts/study.py REPOSITORIES [--shifts …] [--arms …]
 
-REPOSITORIES holds the clones that the five data files name. Each finished run adds a line to results.jsonl.
+REPOSITORIES holds the clones that the seven data files name. Each finished run adds a line to results.jsonl.
 Runs found there are skipped and interrupted ones resume, so the same command continues the study.
 """
 
@@ -27,6 +27,7 @@ from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_i
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 KEPT = ("miou", "iou", "kept", "reason", "source_miou", "adapted_miou", "check")
+DOMAINS = {"dusk": ["day-time", "night-time"], "carla": ["synthetic", "real"]}
 LABELLER = "ViT-B-16"
 
 
@@ -51,14 +52,13 @@ class Study:
     repositories: Path
     work: Path
     results: Path
-    released: Path | None
     threads: int
 
     def embeddings(self, shift: str, classes: Path, for_masks: bool = False) -> Path:
-        """The paper's attributes for day and night, or else those for real photographs. Masks take the former."""
+        """From the paper's attributes for the shift's DOMAINS, or else for real photographs. Masks take day and night."""
         name = f"{shift}-{LABELLER}" if for_masks else shift
         table, artifact, log = (self.work / f"{name}.{suffix}" for suffix in ("parquet", "pt", "log"))
-        domains = ["day-time", "night-time"] if for_masks or shift == "dusk" else ["real"]
+        domains = ["day-time", "night-time"] if for_masks else DOMAINS.get(shift, ["real"])
         model = ["--model", LABELLER] if for_masks else []
         with FileLock(self.work / f"{shift}.lock"):
             if not table.exists():
@@ -83,26 +83,26 @@ class Study:
         return {"miou": mean_iou(iou), "iou": iou}
 
     def one(self, shift: str, arm: str, seed: int) -> None:
-        done, (form, flags, *_) = read_results(self.results), ARMS[arm]
+        done, (form, flags, *_) = read_results(self.results, recipe()), ARMS[arm]
         if (shift, arm, seed) in done:
             return
-        if (arm == "0.2.0" and not self.released) or (arm == "u-net" and (shift, "default", 0) not in done):
-            print(f"{shift} {arm}: left out, as it needs {'--released' if arm == '0.2.0' else 'the time of default'}")
+        if arm == "u-net" and (shift, "default", 0) not in done:
+            print(f"{shift} {arm}: left out, as it needs the time of default")
             return
         with FileLock(self.work / f"{shift}.lock"):
             data = data_file(shift, "unlabelled" if form == "plain" else form, self.repositories, self.work)
             data = plain_copy(data, self.work / f"{shift}-plain") if form == "plain" else data
         if form == "text":
             self.label(shift, data, "target", masks_folder(data), "--min-confidence=0.5")
-        out = self.work / ("released" if arm == "0.2.0" else recipe()) / f"{shift}-{arm}-{seed}"
+        out = self.work / recipe() / f"{shift}-{arm}-{seed}"
         out.parent.mkdir(exist_ok=True)
         if arm == "u-net":
             default = done[shift, "default", 0]
             words = [sys.executable, HERE / "unet.py", data, out, default["step_minutes"] * default["threads"]]
         else:
-            words = [self.released if arm == "0.2.0" else BIN / "copt-train", "--data", data, "--out", out, "--resume"]
+            words = [BIN / "copt-train", "--data", data, "--out", out, "--resume"]
             words += ["--seed", seed, "--set", "runtime.device=cpu", *shlex.split(flags)]
-            words += [] if "source-only" in flags else ["--embeddings", self.embeddings(shift, data, form == "text")]
+            words += [] if "--method" in flags else ["--embeddings", self.embeddings(shift, data, form == "text")]
         resumed = (out / "last.pt").exists()
         usage = run(*words, log=out.with_name(f"{out.name}.log"), threads=self.threads)
         metrics = json.loads((out / "metrics.json").read_bytes())
@@ -121,7 +121,6 @@ def main() -> None:
     parser.add_argument("--shifts", nargs="+", choices=SHIFTS, default=SHIFTS)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
-    parser.add_argument("--released", type=Path, help="the copt-train of an installation of version 0.2.0")
     parser.add_argument("--work", type=Path, default=Path("runs/shifts"), help="for checkpoints, logs and data files")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
@@ -129,7 +128,7 @@ def main() -> None:
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     folders = options.repositories.resolve(), options.work.resolve()
-    study = Study(*folders, options.results, options.released, options.threads)
+    study = Study(*folders, options.results, options.threads)
     runs = [
         (shift, arm, seed)
         for seed, arm, shift in product(options.seeds, options.arms, options.shifts)

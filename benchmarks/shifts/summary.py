@@ -1,13 +1,14 @@
 """The study's results as Markdown and as a plot: python benchmarks/shifts/summary.py [--plot FILE.png]
 
-Only runs of the present recipe count. A dash is a run that has not been made.
+Only runs of the latest recipe in the results count. A dash is a run that has not been made.
 """
 
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean, stdev
+from statistics import mean
 
+import numpy as np
 from arms import ARMS, RESULTS, SHIFTS, Results, read_results
 from scipy import stats
 
@@ -17,24 +18,16 @@ Scores = dict[tuple[str, int], float]
 """By shift and seed."""
 
 ROWS = {
-    "Version 0.2.0's default": ("0.2.0", "miou"),
     "U-Net on the source, for the same time": ("u-net", "miou"),
     "`source-only`": ("source-only", "miou"),
+    "`mic`": ("mic", "miou"),
     "The default, before self-training": ("default", "source_miou"),
     "**The default**": ("default", "miou"),
     "With three labelled target images": ("three-labels", "miou"),
     "With all target labels": ("all-labels", "miou"),
 }
-CLEAR = 3
-"""A change of this many points is one that the check should get right."""
 NARROWEST_AXIS = 12
 """In points, so that noise does not fill a panel."""
-OUTCOMES = (
-    "was ruined on purpose",
-    f"cost {CLEAR} points or more by itself",
-    f"changed less than {CLEAR} points",
-    f"gained {CLEAR} points or more",
-)
 
 
 def scores_of(results: Results, arm: str, key: str = "miou") -> Scores:
@@ -54,32 +47,26 @@ def by_shift(scores: Scores, shifts: Sequence[str]) -> list[str]:
     return [" / ".join(f"{v:.1f}" for key, v in sorted(scores.items()) if key[0] == shift) or "–" for shift in shifts]
 
 
-def lead_in_words(leads: list[float]) -> str:
+def lead_in_words(ours: Scores, other: Scores) -> str:
+    """Runs are paired by shift and seed. The interval is a bootstrap over the shifts, whose seeds are no new evidence."""
+    leads = []
+    for shift in SHIFTS:
+        if pairs := paired({key: value for key, value in ours.items() if key[0] == shift}, other):
+            leads.append(mean(pairs))
     if len(leads) < 2 or not any(leads):
         return ""
-    figures = f"{mean(leads):+.1f} ± {stdev(leads):.1f}"
-    return (figures if abs(mean(leads)) > stdev(leads) else f"none ({figures})").replace("-", "−")
+    low, high = stats.bootstrap([leads], np.mean, method="percentile", random_state=0).confidence_interval
+    ahead = sum(lead > 0 for lead in leads)
+    return f"{mean(leads):+.1f} ({low:+.1f} to {high:+.1f}); ahead on {ahead} of {len(leads)}".replace("-", "−")
 
 
 def print_way(results: Results) -> None:
     """A ratio of means, as the way is too short on some shifts to divide by."""
     start = scores_of(results, "source-only")
     three, whole = (paired(scores_of(results, arm), start) for arm in ("three-labels", "all-labels"))
-    if len(three) == len(whole) == len(SHIFTS):
+    if len(three) == len(whole) > 0:
         gains = f"{mean(three):.1f} of the {mean(whole):.1f} points"
         print(f"Three labelled images win {gains} that all labels win, or {mean(three) / mean(whole):.0%}.\n")
-
-
-def print_check(results: Results) -> None:
-    kept: dict[str, list[str]] = {title: [] for title in OUTCOMES}
-    ruined, lost, same, gained = kept.values()
-    for row in results.values():
-        if None not in (row["source_miou"], row["adapted_miou"]):
-            gain = row["adapted_miou"] - row["source_miou"]
-            harmed = ruined if row["arm"].startswith("ruined") else lost
-            (harmed if gain <= -CLEAR else gained if gain >= CLEAR else same).append(row["kept"])
-    rows = [(title, len(models), models.count("source")) for title, models in kept.items()]
-    print_table(["Adaptation", "Runs", "Kept the source model"], rows)
 
 
 def print_text(results: Results) -> None:
@@ -99,9 +86,9 @@ def print_text(results: Results) -> None:
         print(f"True less shuffled text, {len(leads)} pairs: {mean(leads):+.2f}, 95% from {low:+.2f} to {high:+.2f}")
 
 
-def plot(scores: dict[str, Scores], path: Path) -> None:
+def plot(scores: dict[str, Scores], shifts: Sequence[str], path: Path) -> None:
     with new_figure(11, 0.8 + 0.3 * len(scores)) as figure:
-        for axes, shift in zip(figure.subplots(1, len(SHIFTS), sharey=True), SHIFTS, strict=True):
+        for axes, shift in zip(figure.subplots(1, len(shifts), sharey=True), shifts, strict=True):
             for y, (title, values) in enumerate(scores.items()):
                 own = [value for key, value in values.items() if key[0] == shift]
                 axes.plot(own, [y] * len(own), "o", color="#1f5fa8" if "*" in title else "#8b949e")
@@ -121,13 +108,13 @@ def main() -> None:
     results = read_results(options.results)
     scores = {title: values for title, row in ROWS.items() if (values := scores_of(results, *row))}
     default = scores_of(results, "default")
-    rows = [(title, *by_shift(own, SHIFTS), lead_in_words(paired(default, own))) for title, own in scores.items()]
-    print_table(["mIoU", *(f"`{shift}`" for shift in SHIFTS), "The default's lead"], rows)
+    shifts = [shift for shift in SHIFTS if (shift, 0) in default]
+    rows = [(title, *by_shift(own, shifts), lead_in_words(default, own)) for title, own in scores.items()]
+    print_table(["mIoU", *(f"`{shift}`" for shift in shifts), "The default's lead"], rows)
     print_way(results)
-    print_check(results)
     print_text(results)
     if options.plot:
-        plot(scores, options.plot)
+        plot(scores, shifts, options.plot)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ class Cropper:
                 counts = histogram(resized[box])[:IGNORE]
                 if most is None or counts.max() < most * counts.sum():
                     break
-            if wanted is None or counts[wanted] > self.rare_pixels:
+            if wanted is None or not self.rare_pixels or counts[wanted] > self.rare_pixels:
                 break
         return box
 
