@@ -55,7 +55,7 @@ class Study:
     threads: int
 
     def embeddings(self, shift: str, classes: Path, for_masks: bool = False) -> Path:
-        """From the paper's attributes for the shift's DOMAINS, or else for real photographs. Masks take day and night."""
+        """The paper's attributes for the shift's DOMAINS, or else for real photographs. Masks take day and night."""
         name = f"{shift}-{LABELLER}" if for_masks else shift
         table, artifact, log = (self.work / f"{name}.{suffix}" for suffix in ("parquet", "pt", "log"))
         domains = ["day-time", "night-time"] if for_masks else DOMAINS.get(shift, ["real"])

@@ -48,7 +48,7 @@ def by_shift(scores: Scores, shifts: Sequence[str]) -> list[str]:
 
 
 def lead_in_words(ours: Scores, other: Scores) -> str:
-    """Runs are paired by shift and seed. The interval is a bootstrap over the shifts, whose seeds are no new evidence."""
+    """Runs are paired by shift and seed. The interval is a bootstrap over the shifts."""
     leads = []
     for shift in SHIFTS:
         if pairs := paired({key: value for key, value in ours.items() if key[0] == shift}, other):

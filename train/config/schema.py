@@ -13,6 +13,7 @@ from copt_uda.schema import Schema, plain_key
 Settings = dict[str, Any]
 """Values by dotted key."""
 
+METHODS = ("source-only", "dacs", "mic", "copt")
 MASKING_METHODS = ("mic", "copt")
 
 
