@@ -16,7 +16,7 @@ from PIL import Image
 
 from copt_uda.train.config.schema import DataConfig
 from copt_uda.train.data.dataset import load_data
-from copt_uda.train.data.labels.coco import _content
+from copt_uda.train.data.labels.coco import _readers
 from copt_uda.train.data.listing.catalogue import Catalogue
 
 
@@ -49,7 +49,7 @@ def main(count: int) -> None:
         print(f"{count:,} annotations, {(folder / 'coco.json').stat().st_size / 1e6:.0f} MB")
         print(f"Before reading: {peak_megabytes():.0f} MB", flush=True)
         for start in ("First", "Second"):
-            _content.cache_clear()
+            _readers.cache_clear()
             began = time.process_time()
             load_data(Catalogue(DataConfig(file=str(folder / "data.yaml"))), needs_target=False)
             print(f"{start} start: {time.process_time() - began:.1f} s, peak {peak_megabytes():.0f} MB", flush=True)

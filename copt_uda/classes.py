@@ -43,9 +43,14 @@ class ClassSet:
         return len(self.names)
 
     def indices(self, names: Sequence[str]) -> list[int | None]:
-        """The position of each name, None for one that is not in the set."""
-        positions = {class_key(name): row for row, name in enumerate(self.names)}
-        return [positions.get(class_key(name)) for name in names]
+        """The class index of each name, None for one that is not in the set."""
+        indices = {class_key(name): index for index, name in enumerate(self.names)}
+        return [indices.get(class_key(name)) for name in names]
+
+    def mirror_twins(self) -> list[str]:
+        """The names that differ from another only by left and right, or by L and R."""
+        keys = [re.sub(r"left|right|\b[lr]\b", "|", class_key(name)) for name in self.names]
+        return [name for name, key in zip(self.names, keys, strict=True) if keys.count(key) > 1]
 
 
 CITYSCAPES = ClassSet.of(

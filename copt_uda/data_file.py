@@ -71,15 +71,40 @@ def _check_labels(classes: Iterable[Label], ignore: list[Label]) -> None:
         raise ValueError(f"{listing(both)} is in both classes and ignore")
 
 
+def _check_names(names: Iterable[str], known: Iterable[str], key: str) -> None:
+    keys = set(map(class_key, known))
+    if unknown := [name for name in names if class_key(name) not in keys]:
+        raise ValueError(f"{key} names {listing(unknown)}, which the top-level classes does not")
+
+
 Texts = Annotated[list[str], BeforeValidator(_as_list)]
 Classes = Annotated[dict[Label, str], BeforeValidator(_classes)]
 Labels = Annotated[list[Label], BeforeValidator(_labels)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]
 Drawn = Literal["upright", "stored"]
-"""On which form of photos with an EXIF turn the masks were drawn, where their shape cannot tell."""
+"""On which form of photos with an EXIF rotation the labels were drawn, where their size cannot tell."""
+Empty = Literal["background", "unlabelled"]
+"""What an image with no shape is."""
 
 
-class Folders(Schema):
+class _SharedKeys(Schema):
+    """What may stand at the top, for all sets, and in a set."""
+
+    ignore: Labels = []
+    range: Range | None = None
+    """The values of 16-bit images that stand for black and white. Measured if left out."""
+    masks_drawn: Drawn | None = None
+    undrawn: str | None = None
+    """The class of pixels that no shape covers, or `ignore`."""
+    empty: Empty | None = None
+
+    @field_validator("masks_drawn", "empty", mode="before")
+    @classmethod
+    def _any_spelling(cls, typed: Any) -> Any:
+        return typed.strip().lower().replace("unlabeled", "unlabelled") if isinstance(typed, str) else typed
+
+
+class Folders(_SharedKeys):
     """One set: images, and labels that share an encoding."""
 
     images: str = Field(min_length=1)
@@ -88,11 +113,8 @@ class Folders(Schema):
     """Names, paths, patterns such as `night_*`, or text files of them: only images that match one are used."""
     exclude: Texts = []
     classes: Classes | None = None
-    ignore: Labels = []
     threshold: float | None = Field(None, gt=0)
     bands: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(_as_list)] = []
-    range: Range | None = None
-    masks_drawn: Drawn | None = None
 
     @field_validator("bands")
     @classmethod
@@ -105,15 +127,11 @@ class Folders(Schema):
 Sets = Annotated[list[Folders], BeforeValidator(_as_list)]
 
 
-class DataFile(Schema):
+class DataFile(_SharedKeys):
     classes: Classes
-    ignore: Labels = []
     feature_distance: Texts = []
     """The classes that ImageNet knows as objects, whose features are held near the encoder's first ones."""
     flip: bool = True
-    range: Range | None = None
-    """The values of 16-bit images that stand for black and white. Measured if left out."""
-    masks_drawn: Drawn | None = None
     source: Sets = []
     target: Sets = []
     val: Sets = []
@@ -138,8 +156,9 @@ class DataFile(Schema):
     def _consistent(self) -> Self:
         _check_labels(self.classes, self.ignore)
         if len(self.class_set()) < 2:
-            raise ValueError("classes needs at least two different names")
-        self._check_names(self.feature_distance, "feature_distance")
+            raise ValueError("classes needs at least two different names that are not ignored")
+        _check_names(self.feature_distance, self.class_set().names, "feature_distance")
+        self._check_undrawn(self.undrawn)
         for role in ("source", "target", "val"):
             for folders in getattr(self, role):
                 try:
@@ -151,15 +170,17 @@ class DataFile(Schema):
     def _check_set(self, folders: Folders) -> None:
         classes = folders.classes or self.classes
         _check_labels(classes, folders.ignore)
-        self._check_names(list(classes.values()), "its classes")
+        ignored = [label for label in [*self.ignore, *folders.ignore] if isinstance(label, str)]
+        _check_names(classes.values(), [*self.classes.values(), *ignored], "its classes")
+        self._check_undrawn(folders.undrawn)
         if folders.threshold and (len(classes) != 2 or len(set(map(class_key, classes.values()))) != 2):
             raise ValueError(
                 "threshold parts two classes, so give the set its own, as in `classes: [background, NAME]`"
             )
 
-    def _check_names(self, names: list[str], key: str) -> None:
-        if unknown := [name for name, row in zip(names, self.class_set().indices(names), strict=True) if row is None]:
-            raise ValueError(f"{key} names {listing(unknown)}, which the top-level classes does not")
+    def _check_undrawn(self, name: str | None) -> None:
+        if name and class_key(name) not in map(class_key, ["ignore", *self.classes.values()]):
+            raise ValueError(f"undrawn is {name!r}; write `ignore`, or one of {listing(self.class_set().names)}")
 
     def ignored(self, folders: Folders) -> list[Label] | None:
         """A set's `ignore`, or None if it has none. The top-level one goes with the top-level classes."""
@@ -168,10 +189,12 @@ class DataFile(Schema):
         return self.ignore if "ignore" in self.model_fields_set and not folders.classes else None
 
     def class_set(self) -> ClassSet:
-        """The distinct classes, in the order written, each with its first spelling and first label."""
+        """The distinct classes that are not ignored, in the order written, each with its first spelling and label."""
+        ignored = {class_key(label) for label in self.ignore if isinstance(label, str) and label != REST}
         firsts: dict[str, tuple[Label, str]] = {}
         for label, name in self.classes.items():
-            firsts.setdefault(class_key(name), (label, name))
+            if class_key(name) not in ignored:
+                firsts.setdefault(class_key(name), (label, name))
         names = tuple(name for _, name in firsts.values())
         labels = [label for label, _ in firsts.values()]
         if any(map(is_colour, labels)):

@@ -19,7 +19,7 @@ from samples import SMALL_MODEL, artifact, files_below, metrics, random_model, s
 from copt_uda import Segmenter
 from copt_uda.classes import CITYSCAPES
 from copt_uda.train import make_config
-from copt_uda.train.data.labels.masks import LabelEncoding
+from copt_uda.train.data.labels import masks
 from copt_uda.train.data.listing.catalogue import Catalogue
 from copt_uda.train.data.listing.data_sets import named_split
 from copt_uda.train.data.sampling.survey import survey
@@ -93,11 +93,11 @@ def test_a_preset_trains_scores_and_writes_its_submission(preset):
     }
     folders = folders.get(test_set, [""])
     assert sorted(archive.namelist()) == sorted(folder + Path(image).name for folder in folders for image in images)
-    rows = Segmenter.load("run").predict(images[0])
-    expected = {"": CITYSCAPES_IDS[rows], "confidence/": np.full(rows.shape, 65535)}
+    indices = Segmenter.load("run").predict(images[0])
+    expected = {"": CITYSCAPES_IDS[indices], "confidence/": np.full(indices.shape, 65535)}
     for folder in folders:
         sent = Image.open(io.BytesIO(archive.read(folder + Path(images[0]).name)))
-        assert sent.mode in ("L", "I;16") and np.array_equal(sent, expected.get(folder, rows))
+        assert sent.mode in ("L", "I;16") and np.array_equal(sent, expected.get(folder, indices))
 
 
 def test_iou_equals_cityscapesscripts():
@@ -140,8 +140,8 @@ def test_the_check_counts_pixels_in_the_original_files():
 
 def test_statistics_are_cached_until_a_file_changes(monkeypatch):
     build("gta2cs")
-    reads, read = [], LabelEncoding.read
-    monkeypatch.setattr(LabelEncoding, "read", lambda self, path: reads.append(Path(path).name) or read(self, path))
+    reads, read = [], masks.read_raster
+    monkeypatch.setattr(masks, "read_raster", lambda path: reads.append(path.name) or read(path))
 
     def counts():
         reads.clear()
@@ -163,7 +163,7 @@ def blank_labels():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda: Path("data/gta/labels/00002.png").unlink(), "00002.png has no label"),
+        (lambda: Path("data/gta/labels/00002.png").unlink(), "00002.png in data/gta/images has no mask"),
         (lambda: Path("data/gta/images/00002.png").write_text("x"), "00002.png cannot be read"),
         (
             lambda: save("data/gta/labels/00002.png", np.full((8, 8), 77, np.uint8)),

@@ -35,6 +35,8 @@ def names(found):
         {"img7.ppm": "gt7.pgm", "img17.ppm": "gt17.pgm"},
         {"5_sat.jpg": "5_mask.png", "x_sat.jpg": "x_mask.png"},
         {"a.jpg": "a.png", "b.jpg": "b.png"},
+        {"1.bmp": "1.png", "2.bmp": "2.png"},
+        {"1.png": "1.tif", "2.png": "2.tif"},
         {"Caf\u00e9.jpg": "cafe\u0301.png", "b.jpg": "b.png"},
         {"t1/images/x.png": "t1/masks/x.png", "t2/images/x.png": "t2/masks/x.png"},
     ],
@@ -52,19 +54,40 @@ def test_names_pair_by_themselves(pairs, folders):
         ({"a.png": "x.png", "b.png": "y.png"}, "", r"\(a.png, b.png\) pairs with a label in lab \(x.png, y.png\)"),
         ({"img_11.png": "mask_21.png", "img_12.png": "mask_22.png"}, "", "No image in img"),
         ({"frame_1.png": "frame_2_mask.png"}, "", "No image in img"),
-        ({"1.png": "1_m.png", "2.png": "2_m.png", "3.png": None}, "", "3.png has no mask in lab, where 1.png pairs"),
+        ({"1.png": "1_m.png", "2.png": "2_m.png", "3.png": None}, "", "3.png in img has no mask in lab, where 1.png"),
         (
             {"day_1.png": None, "day_2.png": None, "dusk_1.png": "dusk_1_m.png", "dusk_2.png": "dusk_2_m.png"},
             ", include: day*",
             "No image in img",
         ),
-        ({"a.png": "a.png"}, ", include: b*", "leave none of the images in img, which have names such as a.png"),
+        ({"a.png": "a.png"}, ", include: b*", "No image in img is chosen. They have names such as a.png"),
+        ({"cam1_0.png": "cam2_0.png", "cam1_1.png": "cam2_1.png"}, "", "No image in img"),
+        ({"cam1/0.png": "cam2/0.png", "cam1/1.png": "cam2/1.png"}, "", "No image in img"),
+        ({"left/0.png": "right/0.png", "right/1.png": "right/1.png"}, ", include: left", "No image in img"),
+        ({"a/0.png": "0.png", "b/0.png": None}, "", "0.png in lab has several images"),
+        ({"0.png": "cat/0.png", "1.png": "dog/0.png"}, "", "0.png in img has several labels.*merge them"),
     ],
 )
 def test_what_does_not_pair_is_refused(pairs, extra, message):
     write(pairs)
     with pytest.raises(UserError, match=message):
         load(CLASSES + ONE_SET.replace("}", extra + "}"))
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {"case1_0000.png": "case1.png", "case2_0000.png": "case2.png"},
+        {"x.jpg": "gt_x.png", "y.jpg": "gt_y.png"},
+        {"a.png": "a.png", "north/b.png": "b.png", "south/c.png": "c.png"},
+        {"monday/a.png": "anna/a.png", "monday/b.png": "ben/b.png"},
+        {"cam1/0.png": "cam1/0_m.png", "cam2/0.png": "cam2/0_m.png"},
+    ],
+)
+def test_names_pair_across_two_folders(pairs):
+    write(pairs)
+    samples = load(CLASSES + ONE_SET).source.split.samples
+    assert {s.name: s.label for s in samples} == {image: f"lab/{label}" for image, label in pairs.items()}
 
 
 def test_of_two_kinds_of_mask_the_user_chooses():

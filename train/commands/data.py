@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from copt_uda.cli import new_app, notice, printable, run
+from copt_uda.cli import new_app, notice, printable, run, say
 from copt_uda.errors import UserError
 
 from . import DataOption, JsonOption, PresetOption, SetOption, check_output
@@ -32,22 +32,23 @@ def check(
     ] = Path("data-check.png"),
 ) -> None:
     """Read every image and label, count the classes, and list every problem."""
-    from ..data.check import as_text, findings, survey_all
-    from ..data.dataset import ranges_of
+    from ..data.check import as_text, findings
+    from ..data.dataset import ranges_of, survey_roles
     from ..data.listing.catalogue import Catalogue
     from ..planning.layers import make_config, parse_assignments
-    from ..report.sheet import draw_sheet
 
     check_output(sheet, ".png")
     catalogue = Catalogue(make_config(preset, data=data, settings=parse_assignments(assignments or [])).data)
-    surveys = survey_all(catalogue)
+    surveys = survey_roles(catalogue, decode_images=True)
     ranges = ranges_of(catalogue, surveys)
-    result = findings(surveys, ranges)
+    result = findings(catalogue, surveys, ranges)
     print(json.dumps(result, indent=2) if as_json else printable(as_text(result)), flush=True)
-    if any(found.split.samples for found in surveys.values()):
+    if any(survey.split.samples for survey in surveys.values()):
+        from ..report.sheet import draw_sheet
+
         try:
             draw_sheet(surveys, ranges, sheet)
-            print(f"Drew {sheet}", file=sys.stderr)
+            say(f"Drew {sheet}", sys.stderr)
         except OSError as error:
             notice(f"{sheet} cannot be written ({error.strerror}). Name another place with --sheet.")
     if problems := result["problems"]:

@@ -7,11 +7,13 @@ import numpy as np
 
 from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError, listing
-from copt_uda.io.images import Range
+from copt_uda.io.depth import ModelRanges, Range
 
-from .listing.catalogue import Catalogue, Role
-from .sampling.agreement import disagreements, shared_images
-from .sampling.ranges import choose_ranges, range_notices, separate_sets
+from .listing.catalogue import Catalogue
+from .listing.sets import Role
+from .problems import Problem, messages
+from .sampling.agreement import disagreements, ignore_slivers, shared_images
+from .sampling.ranges import choose_ranges, model_ranges, range_notices, separate_sets
 from .sampling.survey import Survey, survey
 
 ROLES: tuple[Role, ...] = ("source", "target", "labelled", "val")
@@ -31,7 +33,10 @@ class Data:
     """What the data file states."""
     ranges: dict[str, Range | None]
     """What the images of source, target and val are read with."""
+    model_ranges: ModelRanges
     flip: bool
+    mirror_twins: list[str]
+    """The classes whose names turned `flip` off."""
 
     @property
     def classes(self) -> ClassSet:
@@ -39,7 +44,7 @@ class Data:
 
     @property
     def surveys(self) -> dict[str, Survey]:
-        return {role: found for role in ROLES if (found := getattr(self, role))}
+        return {role: surveyed for role in ROLES if (surveyed := getattr(self, role))}
 
     @property
     def bands(self) -> Sequence[int] | None:
@@ -49,47 +54,59 @@ class Data:
 
     @property
     def notices(self) -> list[str]:
-        return notices(self.surveys, self.ranges)
+        return notices(self.surveys, self.ranges, self.mirror_twins)
 
     @property
     def other_ranges(self) -> tuple[Range, ...]:
         """Those, beside the target's, that images like the ones to be predicted were read with."""
-        sets = [image_set.range for found in (self.target, self.val) if found for image_set in found.split.sets]
-        return tuple(dict.fromkeys(r for r in (*sets, self.ranges["val"]) if r and r != self.ranges["target"]))
+        return self.model_ranges.known[1:]
 
 
 def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False) -> Survey | None:
     split = catalogue.split(role)
     if split is None:
         return None
-    found = survey(split, decode_images=decode_images)
+    surveyed = survey(split, decode_images=decode_images)
+    if ignore_slivers(surveyed):
+        surveyed = survey(split, decode_images=decode_images)
     if not catalogue.range:
-        separate_sets(found)
+        separate_sets(surveyed)
+    faults = list(disagreements(surveyed)) if split.labelled else []
     if role == "target" and len({tuple(image_set.bands) for image_set in split.sets if image_set.bands}) > 1:
-        found.problems.append(
+        faults.append(
             "The target's sets have different `bands`, and a model predicts with one choice of them. "
             "Train a model for each, or save the images with one order of bands."
         )
-    if not split.labelled:
-        return found
-    found.problems += disagreements(found)
-    present = [split.classes.names[row] for row in np.flatnonzero(found.counts.any(0))]
-    if not found.problems and len(present) < (2 if role == "source" else 1):
+    present = [split.classes.names[index] for index in np.flatnonzero(surveyed.counts.any(0))]
+    if split.labelled and not (faults or surveyed.problems) and len(present) < (2 if role == "source" else 1):
         state = f"{present[0]} or ignored, and training needs two classes" if present else "ignored"
-        found.problems.append(
+        faults.append(
             f"Every pixel of every {'target' if role == 'labelled' else role} label, such as {split.samples[0].label}, "
             f"is {state}. Check that these are the label files, and that their values are those of the classes."
         )
-    return found
+    surveyed.problems += map(Problem, faults)
+    return surveyed
 
 
 def survey_roles(catalogue: Catalogue, *, decode_images: bool = False) -> dict[str, Survey]:
-    found = {role: survey_role(catalogue, role, decode_images=decode_images) for role in ROLES}
-    if (target := found["target"]) and (labelled := found["labelled"]):  # an image has one range, labelled or not
-        image_sets = {sample.image: sample.image_set for sample in target.split.samples}
-        for sample in labelled.split.samples:
+    surveys: dict[str, Survey] = {}
+    for role in ROLES:
+        if surveyed := survey_role(catalogue, role, decode_images=decode_images):
+            surveys[role] = surveyed
+        elif role == "source":
+            raise _no_role(catalogue, role)
+    if "labelled" in surveys:  # an image has one range, labelled or not
+        image_sets = {sample.image: sample.image_set for sample in surveys["target"].split.samples}
+        for sample in surveys["labelled"].split.samples:
             sample.image_set.range = image_sets.get(sample.image, sample.image_set).range
-    return {role: each for role, each in found.items() if each}
+    return surveys
+
+
+def _no_role(catalogue: Catalogue, role: Role) -> UserError:
+    if catalogue.file:
+        labels = ", labels: FOLDER" if role == "source" else ""
+        return UserError(f"{catalogue.path} has no `{role}` entry. Add `{role}: {{images: FOLDER{labels}}}`.")
+    return UserError(f"No {role} data is named. Pass --data FILE.yaml.")
 
 
 def ranges_of(catalogue: Catalogue, surveys: Mapping[str, Survey]) -> dict[str, Range | None]:
@@ -100,30 +117,35 @@ def load_data(catalogue: Catalogue, needs_target: bool) -> Data:
     surveys = survey_roles(catalogue)
     if not needs_target and "labelled" not in surveys and "target" in surveys and surveys["target"].problems:
         del surveys["target"]
-    source, target, labelled, val = map(surveys.get, ROLES)
-    if source is None or (needs_target and target is None):
-        role, where = "target" if source else "source", catalogue.config.file
-        raise UserError(
-            f"{where} has no `{role}` entry." if where else f"No {role} data is named. Pass --data FILE.yaml."
-        )
+    source, (target, labelled, val) = surveys["source"], map(surveys.get, ROLES[1:])
+    if needs_target and target is None:
+        raise _no_role(catalogue, "target")
     refuse_problems(surveys.values())
     if val and val.split.classes != source.split.classes:
         raise UserError(f"{source.split.name} and {val.split.name} have different classes. Change data.val.")
-    objects, flip = catalogue.distance_classes(source.split), catalogue.file.flip if catalogue.file else True
-    return Data(source, target, labelled, val, objects, catalogue.range, ranges_of(catalogue, surveys), flip)
+    objects, ranges = catalogue.distance_classes(source.split), ranges_of(catalogue, surveys)
+    kept, twins = model_ranges(catalogue, surveys, ranges), catalogue.mirror_twins
+    return Data(source, target, labelled, val, objects, catalogue.range, ranges, kept, catalogue.flip, twins)
 
 
-def refuse_problems(surveys: Iterable[Survey | None]) -> None:
-    problems = list(dict.fromkeys(problem for found in surveys if found for problem in found.problems))
-    if problems:
+def problems_of(surveys: Iterable[Survey]) -> list[str]:
+    return messages(problem for surveyed in surveys for problem in surveyed.problems)
+
+
+def refuse_problems(surveys: Iterable[Survey]) -> None:
+    if problems := problems_of(surveys):
         rest = len(problems) - PROBLEMS_SHOWN
         more = [f"… and {rest} more, which copt-data check lists."] if rest > 0 else []
         raise UserError("\n  ".join(["The data cannot be used:", *problems[:PROBLEMS_SHOWN], *more]))
 
 
-def notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -> list[str]:
+def notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None], mirror_twins: list[str]) -> list[str]:
     """What a user should know about data that can be used all the same."""
-    said = [remark for role, found in surveys.items() for remark in remarks(role, found)]
+    said = [remark for role, surveyed in surveys.items() for remark in remarks(role, surveyed)]
+    if mirror_twins:
+        said.append(
+            f"Images are not mirrored, as that would swap {listing(mirror_twins, 4)}. `flip: true` mirrors them."
+        )
     if (labelled := surveys.get("labelled")) and labelled.split.samples:
         count, total = len({sample.image for sample in labelled.split.samples}), len(surveys["target"].split.samples)
         said.append(f"{count:,} of the {total:,} target images have labels, and are trained on with them.")
@@ -137,16 +159,14 @@ def notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -
     return list(dict.fromkeys([*said, *range_notices(surveys, ranges)]))
 
 
-def remarks(role: str, found: Survey) -> list[str]:
+def remarks(role: str, surveyed: Survey) -> list[str]:
     """The notices about one split."""
-    split, said = found.split, list(found.split.notices)
+    split, said = surveyed.split, list(surveyed.split.notices)
     if split.official_size and 0 < len(split.samples) < split.official_size:
         said.append(f"{split.name} has {len(split.samples):,} of its {split.official_size:,} images.")
-    if stacks := [split.samples[i].image for i in np.flatnonzero(found.more_pages)]:
-        said.append(f"Only the first page of {listing(stacks, 3)} is read. If the pages are bands, set `bands`.")
-    if split.labelled and not found.problems:
-        counts, role = found.counts, "target" if role == "labelled" else role
-        if absent := [split.classes.names[row] for row in np.flatnonzero(counts.sum(0) == 0)]:
+    if split.labelled and not surveyed.problems:
+        counts, role = surveyed.counts, "target" if role == "labelled" else role
+        if absent := [split.classes.names[index] for index in np.flatnonzero(counts.sum(0) == 0)]:
             said.append(f"These classes never occur in the {role} labels: {listing(absent, 20)}.")
         if blank := [split.samples[i].label for i in np.flatnonzero(counts.sum(1) == 0)]:
             said.append(f"Every pixel is ignored in {listing(blank, 3)}.")

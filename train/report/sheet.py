@@ -13,6 +13,15 @@ from ..data.sampling.survey import Survey
 from .plots import MOST_NAMES, hex_colours, new_figure, save_png, short
 
 SHEET_COLUMNS = 5
+_LINE = 18
+"""How many of the widest letters fit above a picture."""
+
+
+def _caption(path: str) -> str:
+    """A file's name on up to two lines. A longer one loses its middle, as numbers are mostly at the end."""
+    name = Path(path).name.encode(errors="replace").decode()
+    name = name if len(name) <= 2 * _LINE else f"{name[: _LINE - 1]}…{name[-_LINE:]}"
+    return f"{name[:_LINE]}\n{name[_LINE:]}".strip()
 
 
 def _small(pixels: Pixels, method: Image.Resampling) -> Pixels:
@@ -24,16 +33,14 @@ def _small(pixels: Pixels, method: Image.Resampling) -> Pixels:
 def draw_sheet(surveys: dict[str, Survey], ranges: dict[str, Range | None], path: Path) -> None:
     """A few images from each split, with their labels below them, beside the source's class shares."""
     rows: dict[str, list[tuple[Pixels, str]]] = {}
-    for role, found in surveys.items():
-        split, spread = (
-            found.split,
-            np.linspace(0, len(found.split.samples) - 1, SHEET_COLUMNS).round().astype(int),
-        )
+    for role, survey in surveys.items():
+        split = survey.split
+        spread = np.linspace(0, len(split.samples) - 1, SHEET_COLUMNS).round().astype(int)
         for sample in [split.samples[i] for i in np.unique(spread)] if split.samples else []:
             try:
                 image = split.read_picture(sample, ranges["target" if role == "labelled" else role]).pixels
                 title = "labelled target" if role == "labelled" else role
-                pictures = {title: (_small(image, Image.Resampling.BILINEAR), short([Path(sample.image).name])[0])}
+                pictures = {title: (_small(image, Image.Resampling.BILINEAR), _caption(sample.image))}
                 if sample.label:
                     labels = _small(split.read_label(sample), Image.Resampling.NEAREST)
                     pictures[f"{title.split()[-1]} labels"] = colourise(labels, split.classes), ""
@@ -44,13 +51,14 @@ def draw_sheet(surveys: dict[str, Survey], ranges: dict[str, Range | None], path
 
     source = surveys["source"]
     classes, pixels = source.split.classes, source.counts.sum(0)
-    with new_figure(15, max(1.8 * len(rows), 4)) as figure:
+    with new_figure(15, max(1.9 * len(rows), 4, 1 + 0.16 * min(len(classes), MOST_NAMES))) as figure:
         left, right = figure.subfigures(1, 2, width_ratios=[3.2, 1], squeeze=False)[0]
         for line, (title, row) in enumerate(rows.items()):
             for column, (picture, name) in enumerate(row):
                 axes = left.add_subplot(len(rows), SHEET_COLUMNS, line * SHEET_COLUMNS + column + 1)
                 axes.imshow(picture, interpolation="nearest")
-                axes.set(xticks=[], yticks=[], title=name, ylabel="" if column else title, frame_on=False)
+                axes.set(xticks=[], yticks=[], ylabel="" if column else title, frame_on=False)
+                axes.set_title(name, fontsize=8)
         bars = right.subplots()
         drawn = bars.barh(range(len(classes)), 100 * pixels / max(pixels.sum(), 1), color=hex_colours(classes))
         bars.margins(x=0.2)

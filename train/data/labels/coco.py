@@ -1,28 +1,24 @@
 """COCO JSON: one file for a whole set, with polygons and run-length masks."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 from pycocotools import mask as run_lengths
 
-from copt_uda.data_file import Drawn
+from copt_uda.classes import IGNORE, class_key
 from copt_uda.errors import UserError
-from copt_uda.io.folders import file_name
 from copt_uda.io.raster import Header, turned_size
 
-from ..listing.pairing import name_key, unique_by
-from ..listing.split import lined_up
-from ..listing.unread import other_json
-from .masks import LabelEncoding, Mask
-from .shapes import AGAIN, as_points, canvas, check_inside, filled, read_json
+from .encoding import LabelEncoding, Labels, Reader
+from .shapes import AGAIN, OTHER_JSON, UNDRAWN, as_points, box_corners, check_inside, finished, read_json
 
 _PACKED_RUNS = re.compile(r"(?:[P-o]{0,6}[0-O])+")
+Size = tuple[int, int]
 
 
 class Annotation(NamedTuple):
@@ -31,61 +27,113 @@ class Annotation(NamedTuple):
     category: Any
     crowd: bool
     segmentation: Any
+    box: Any
+    """Kept only if there is no segmentation."""
 
 
-@dataclass(slots=True)
-class CocoDrawing:
-    file: Path
-    image: str
-    size: tuple[Any, Any]
-    drawn: Drawn | None
-    rows: dict[str, int]
-    """The class row of each category."""
-    shapes: list[Annotation] = field(default_factory=list)
+def readers(path: Path) -> list[tuple[str, Reader | None]]:
+    """Each image's name in the file, and its reader unless it has no shape."""
+    status = path.stat()
+    return _readers(path, (path.resolve(), status.st_size, status.st_mtime_ns))
 
-    def draw(self, encoding: LabelEncoding, image: Header) -> Mask:
-        """Crowds first, then single objects in the file's order."""
-        sizes = [size for size in (image.size, turned_size(image.size, image.turn)) if size == self.size]
-        if not sizes and self.size != (None, None):
+
+@lru_cache(maxsize=1)  # several sets often share one file
+def _readers(path: Path, _identity: object) -> list[tuple[str, Reader | None]]:
+    content = read_json(path, _compact)
+    if isinstance(content, dict) and "shapes" in content:
+        raise UserError(f"{path} is a LabelMe file, which labels one image. Name its folder as `labels`.")
+    keys = ("images", "annotations", "categories")
+    if not isinstance(content, dict) or not all(isinstance(content.get(key), list) for key in keys):
+        raise UserError(f"{path} {OTHER_JSON}")
+    images = _by_id(path, "images", content["images"], "file_name")
+    names = {key: entry["name"] for key, entry in _by_id(path, "categories", content["categories"], "name").items()}
+    shapes: dict[str, list[Annotation]] = {}
+    for position, shape in enumerate(content["annotations"], 1):
+        if isinstance(shape, dict) and "segments_info" in shape:
+            raise UserError(f"{path} is COCO's panoptic format. Export COCO instances or PNG masks instead.")
+        if not isinstance(shape, Annotation):
+            raise UserError(f"{path}: entry {position} of its annotations needs an image_id and a category_id. {AGAIN}")
+        for key, value, known in (("image_id", shape.image, images), ("category_id", shape.category, names)):
+            if str(value) not in known:
+                raise UserError(
+                    f"{path}: annotation {shape.id} has the {key} {value!s:.40}, which the file does not list. {AGAIN}"
+                )
+        shapes.setdefault(str(shape.image), []).append(shape)
+    return [
+        (entry["file_name"], partial(_draw, path, entry, names, shapes[key]) if key in shapes else None)
+        for key, entry in images.items()
+    ]
+
+
+def _draw(
+    path: Path,
+    entry: dict[str, Any],
+    names: dict[str, str],
+    shapes: list[Annotation],
+    encoding: LabelEncoding,
+    image: Header,
+) -> Labels:
+    """COCO has no order of drawing, so crowds come first, and then the objects from the largest to the smallest."""
+    stated, stored = (_side(entry.get("width")), _side(entry.get("height"))), turned_size(image.size, image.turn)
+    if stated not in (image.size, stored, (None, None)):
+        raise UserError(
+            f"{path} gives {entry['file_name']} the size {stated[0]}×{stated[1]}, but it is {image.size[0]}×"
+            f"{image.size[1]}. Use the images that were annotated, or export both at one size."
+        )
+    size = stored if stated == stored else image.size
+    # Label Studio states a turned photo's stored size, and scales what was drawn upright to that.
+    canvas_size = image.size if encoding.masks_drawn == "upright" else size
+    layers, first_class_drawn = [], False
+    for shape in shapes:
+        where, name = f"{path}: annotation {shape.id}", names[str(shape.category)]
+        index = encoding.index_of(name, where)
+        first_class_drawn |= index == 0 and class_key(name) not in encoding.erasers
+        if not shape.segmentation and index != IGNORE:
             raise UserError(
-                f"{self.file} gives {self.image} the size {self.size[0]}×{self.size[1]}, but it is {image.size[0]}×"
-                f"{image.size[1]}. Use the images that were annotated, or export both at one size."
+                f"{where} has a box but no segmentation. Export the labels with polygons or masks, or name {name!r} "
+                "under `ignore`."
             )
-        size = sizes[0] if sizes else image.size
-        rows = canvas(size)
-        for shape in sorted(self.shapes, key=lambda shape: not shape.crowd):
-            where = f"{self.file}: annotation {shape.id} (of {file_name(self.image)})"
-            np.copyto(rows, np.uint8(self.rows[str(shape.category)]), where=_area(shape.segmentation, size, where))
-        return Mask(lined_up(np.ascontiguousarray(rows), image, self.image, self.drawn))
+        runs = _as_runs(shape, size, canvas_size, where)
+        layers.append(((not shape.crowd, -int(run_lengths.area(runs))), index, runs))
+    canvas = np.full(canvas_size[::-1], UNDRAWN, np.uint16, order="F")  # as pycocotools' masks lie in memory
+    for _, index, runs in sorted(layers, key=lambda layer: layer[0]):
+        np.copyto(canvas, np.uint16(index), where=run_lengths.decode(runs).view(bool))
+    labels = finished(canvas, encoding, first_class_drawn)
+    return labels._replace(indices=encoding.turned_upright(labels.indices, image, path)) if size == stored else labels
 
 
-def _area(segmentation: Any, size: tuple[int, int], where: str) -> NDArray[np.bool_]:
-    if isinstance(segmentation, dict):
-        return _decoded(segmentation, size, where)
-    if not isinstance(segmentation, list):
+def _as_runs(shape: Annotation, size: Size, canvas_size: Size, where: str) -> Any:
+    """The pixels that a shape covers, scaled from `size` to `canvas_size`, as pycocotools' run lengths."""
+    parts = shape.segmentation or [box_corners(*as_points(shape.box, f"{where}'s bbox", 2)[:2])]
+    if isinstance(parts, dict):
+        runs = _checked_runs(parts, size, where)
+        if size == canvas_size:
+            return runs
+        scaled = Image.fromarray(run_lengths.decode(runs)).resize(canvas_size, Image.Resampling.NEAREST)
+        return run_lengths.encode(np.asfortranarray(scaled))
+    if not isinstance(parts, list):
         raise UserError(f"{where} has a segmentation that is neither polygons nor run lengths. {AGAIN}")
-    parts = segmentation if isinstance(segmentation[0], list | np.ndarray) else [segmentation]
+    parts = parts if isinstance(parts[0], list | np.ndarray) else [parts]
     # COCO itself has a few stray parts of one or two points, which cover nothing.
     whole = [part for part in parts if not isinstance(part, np.ndarray) or part.size not in (0, 2, 4)]
     polygons = [as_points(part, where, 3) for part in whole or parts]
     check_inside(np.concatenate(polygons), size, where)
-    return filled(polygons, size)
+    scale = canvas_size[0] / size[0], canvas_size[1] / size[1]
+    outlines = [(points * scale).ravel().tolist() for points in polygons]
+    return run_lengths.merge(run_lengths.frPyObjects(outlines, *canvas_size[::-1]))
 
 
-def _decoded(runs: dict[str, Any], size: tuple[int, int], where: str) -> NDArray[np.bool_]:
+def _checked_runs(runs: dict[str, Any], size: Size, where: str) -> Any:
     counts, sides = runs.get("counts"), [size[1], size[0]]
     if runs.get("size") != sides:
-        raise UserError(f"{where} is a mask of size {str(runs.get('size'))[:40]}, but its image has {sides}. {AGAIN}")
-    try:
-        if isinstance(counts, np.ndarray) and counts.ndim == 1 and counts.min() >= 0 and counts.sum() == np.prod(size):
-            packed = run_lengths.frPyObjects({"size": sides, "counts": counts.tolist()}, *sides)
-            return np.asarray(run_lengths.decode(packed)).view(bool)
-        if isinstance(counts, str) and _PACKED_RUNS.fullmatch(counts):
-            area = run_lengths.decode({"size": sides, "counts": counts})
-            if counts.encode().startswith(run_lengths.encode(area)["counts"]):  # or else the runs end too early
-                return np.asarray(area).view(bool)
-    except ValueError:
-        pass
+        raise UserError(f"{where} is a mask of size {runs.get('size')!s:.40}, but its image has {sides}. {AGAIN}")
+    if isinstance(counts, np.ndarray) and counts.ndim == 1 and counts.sum() == np.prod(size) and counts.min() >= 0:
+        return run_lengths.frPyObjects({"size": sides, "counts": counts.tolist()}, *sides)
+    if isinstance(counts, str) and _PACKED_RUNS.fullmatch(counts):
+        with suppress(ValueError):
+            again = run_lengths.encode(run_lengths.decode({"size": sides, "counts": counts}))
+            if counts.encode().startswith(again["counts"]):  # or else the runs end too early
+                return again
     raise UserError(f"{where} has run lengths that do not add up to its image's pixels. {AGAIN}")
 
 
@@ -98,8 +146,8 @@ def _compact(entry: dict[str, Any]) -> Any:
     parts = entry.get("segmentation")
     if isinstance(parts, list):
         parts = [_array(part, np.float32) if isinstance(part, list) else part for part in parts]
-    crowd = entry.get("iscrowd") in (1, "1")
-    return Annotation(entry.get("id", "without id"), entry["image_id"], entry["category_id"], crowd, parts)
+    crowd, box = entry.get("iscrowd") in (1, "1"), None if parts else entry.get("bbox")
+    return Annotation(entry.get("id", "without id"), entry["image_id"], entry["category_id"], crowd, parts, box)
 
 
 def _array(numbers: list[Any], kind: type) -> Any:
@@ -110,81 +158,14 @@ def _array(numbers: list[Any], kind: type) -> Any:
         return numbers
 
 
-@lru_cache(maxsize=1)
-def _content(path: Path, _changed: tuple[int, int]) -> dict[str, list[Any]]:
-    """Several sets often share one file."""
-    content = read_json(path, _compact)
-    if isinstance(content, dict) and "shapes" in content:
-        raise UserError(f"{path} is a LabelMe file, which labels one image. Name its folder as `labels`.")
-    keys = ("images", "annotations", "categories")
-    if not isinstance(content, dict) or not all(isinstance(content.get(key), list) for key in keys):
-        raise UserError(other_json(path))
-    return {key: content[key] for key in keys}
-
-
 def _by_id(path: Path, kind: str, entries: list[Any], key: str) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
+    by_id: dict[str, dict[str, Any]] = {}
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, dict) or "id" not in entry or not isinstance(entry.get(key), str):
             raise UserError(f"{path}: entry {number} of its {kind} needs an id and a {key}. {AGAIN}")
-        if found.setdefault(str(entry["id"]), entry) is not entry:
+        if by_id.setdefault(str(entry["id"]), entry) is not entry:
             raise UserError(f"{path}: two of its {kind} have the id {entry['id']}. {AGAIN}")
-    return found
-
-
-def _files_named(names: dict[str, str], files: Sequence[str]) -> dict[str, str]:
-    """For each id, the one of `files` that its name means. Names are only compared, and never opened."""
-    by_path = {name_key(file): file for file in files}
-    paths = {number: name_key(name.replace("\\", "/")) for number, name in names.items()}
-    alone = unique_by(file_name, paths.values())
-    by_name = {name: by_path[path] for name, path in unique_by(file_name, by_path).items() if name in alone}
-    found = {}
-    for number, path in paths.items():
-        ends = [path, *(path[slash.end() :] for slash in list(re.finditer("/", path))[-32:])]
-        if file := next((by_path[end] for end in ends if end in by_path), by_name.get(file_name(path))):
-            found[number] = file
-    return found
-
-
-def coco_drawings(
-    path: Path, folder: Path, files: Sequence[str], encoding: LabelEncoding, drawn: Drawn | None
-) -> tuple[dict[str, CocoDrawing], list[str]]:
-    """A drawing for each of the `files` in `folder` that the COCO file lists, and the names that are none of them."""
-    status = path.stat()
-    content = _content(path.resolve(), (status.st_size, status.st_mtime_ns))
-    images = _by_id(path, "images", content["images"], "file_name")
-    categories = _by_id(path, "categories", content["categories"], "name")
-    file_of = _files_named({number: entry["file_name"] for number, entry in images.items()}, files)
-    rows: dict[str, int] = {}
-    drawings: dict[str, CocoDrawing] = {}
-    for number, file in file_of.items():
-        if file in drawings:
-            raise UserError(
-                f"{path}: two of its images are {folder / file}. Give `images` the folder that they start from."
-            )
-        size = _side(images[number].get("width")), _side(images[number].get("height"))
-        drawings[file] = CocoDrawing(path, f"{folder}/{file}", size, drawn, rows)
-    for position, shape in enumerate(content["annotations"], 1):
-        if not isinstance(shape, Annotation):
-            if isinstance(shape, dict) and "segments_info" in shape:
-                raise UserError(f"{path} is COCO's panoptic format. Export COCO instances or PNG masks instead.")
-            raise UserError(f"{path}: entry {position} of its annotations needs an image_id and a category_id. {AGAIN}")
-        image, category = str(shape.image), str(shape.category)
-        if image not in images or category not in categories:
-            key, value = ("image_id", image) if image not in images else ("category_id", category)
-            raise UserError(
-                f"{path}: annotation {shape.id} has the {key} {value[:40]}, which the file does not list. {AGAIN}"
-            )
-        if image in file_of:
-            if not shape.segmentation:
-                raise UserError(
-                    f"{path}: annotation {shape.id} has a box but no segmentation. Export the labels for "
-                    "segmentation, with polygons or masks, or remove it."
-                )
-            if category not in rows:
-                rows[category] = encoding.row_of(categories[category]["name"], f"{path}: annotation {shape.id}")
-            drawings[file_of[image]].shapes.append(shape)
-    return drawings, [entry["file_name"] for number, entry in images.items() if number not in file_of]
+    return by_id
 
 
 def _side(typed: Any) -> Any:

@@ -1,25 +1,21 @@
 """The splits that the `data` settings can name."""
 
-import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from copt_uda.classes import MAX_CLASSES
-from copt_uda.data_file import DataFile, Folders, read_data_file
+from copt_uda.cli import quoted
+from copt_uda.data_file import DataFile, read_data_file
 from copt_uda.errors import UserError
 from copt_uda.io.images import Range
 
 from ...config.schema import DataConfig
-from ..labels.masks import encoding_of
+from ..labels.encoding import encoding_of
 from .data_sets import data_set, named_split
-from .own import paired_split
-from .selection import located
-from .split import Sample, Split
-from .unread import moved_to, nothing_in
-
-Role = Literal["source", "target", "labelled", "val"]
-"""`labelled` is the part of the target that a data file gives labels."""
+from .selection import NameFilter, located
+from .sets import Role, fill_split, missing_images, missing_labels
+from .split import ImageSet, Split
+from .unread import moved_to
 
 
 @dataclass
@@ -29,7 +25,8 @@ class Catalogue:
     config: DataConfig
 
     def __post_init__(self) -> None:
-        self.file = _read(Path(self.config.file)) if self.config.file else None
+        self.path = Path(self.config.file or "")
+        self.file = _read(self.path) if self.config.file else None
 
     @property
     def classes_argument(self) -> str:
@@ -40,6 +37,15 @@ class Catalogue:
     def range(self) -> Range | None:
         return self.file.range if self.file else None
 
+    @property
+    def mirror_twins(self) -> list[str]:
+        """The classes that turn mirroring off, as it would swap them. None do if the data file says `flip`."""
+        return self.file.class_set().mirror_twins() if self.file and "flip" not in self.file.model_fields_set else []
+
+    @property
+    def flip(self) -> bool:
+        return not self.mirror_twins and (self.file is None or self.file.flip)
+
     def distance_classes(self, source: Split) -> list[str]:
         if self.file:
             return self.file.feature_distance
@@ -47,43 +53,28 @@ class Catalogue:
 
     def split(self, role: Role) -> Split | None:
         """None if the data has no such split."""
-        return self._own(self.file, Path(self.config.file or ""), role) if self.file else self._named(role)
+        if not self.file:
+            name = getattr(self.config, role, None)
+            return named_split(name, Path(self.config.root), role != "target", role) if name else None
+        sets = _sets(self.file, self.path, role)
+        name = f"{self.path.name} {'target labels' if role == 'labelled' else role}"
+        return fill_split(Split(name, Path(sets[0].folder), self.file.class_set()), role, sets) if sets else None
 
-    def _named(self, role: Role) -> Split | None:
-        name, root = getattr(self.config, role, None), Path(self.config.root)
-        split = named_split(name, root, role != "target") if name else None
-        if split and not split.samples and not split.problems:
-            moved = None if root.exists() else moved_to(root, [Path()])
-            fix = "Unzip the data set there, or pass the folder that holds the data sets as --data."
-            fix = f"If the project has moved, pass --data {shlex.quote(str(moved))}" if moved else fix
-            split.problems.append(f"The {role} data is missing: {nothing_in(split.folder, 'images')} {fix}")
-        return split
-
-    def _own(self, file: DataFile, path: Path, role: Role) -> Split | None:
-        sets: list[Folders] = getattr(file, "target" if role == "labelled" else role)
-        if role in ("source", "val") and not all(folders.labels for folders in sets):
-            raise UserError(f"{path} gives {role} no labels. Write `{role}: {{images: FOLDER, labels: FOLDER}}`.")
-        parts = [(f, _list(file, path, role, f)) for f in sets if f.labels or role != "labelled"]
-        if len(sets) == 1 or not parts:
-            return parts[0][1] if parts else None
-        samples: dict[str, Sample] = {}
-        for number, (folders, part) in enumerate(parts, 1):
-            for sample in part.samples:
-                name = f"{located(Path(), folders.images).as_posix()}/{sample.name}"
-                name += f" ({number})" if name in samples and role != "target" else ""  # labelled a second time
-                samples.setdefault(name, sample._replace(name=name))
-        return replace(
-            parts[0][1],
-            samples=[samples[name] for name in sorted(samples)],
-            problems=[problem for _, part in parts for problem in part.problems],
-            notices=[notice for _, part in parts for notice in part.notices],
-        )
+    def check_paths(self, needs_target: bool) -> None:
+        """Refuse at once a data file that names something that does not exist."""
+        roles: list[Role] = ["source", "labelled", "val", "target"]
+        for role in roles if needs_target else roles[:-1]:
+            for image_set in _sets(self.file, self.path, role) if self.file else []:
+                if not Path(image_set.folder).exists():
+                    raise missing_images(role, image_set)
+                if image_set.encoding and image_set.labels and not image_set.labels.exists():
+                    raise missing_labels(role, image_set.labels)
 
 
 def _read(path: Path) -> DataFile:
     if not path.exists():
         moved = moved_to(path, [Path(), *Path.cwd().parents[:3]]) or next(Path().glob(f"*/{path.name}"), None)
-        place = shlex.quote(str(moved or f"NEW_PLACE/{path.name}"))
+        place = quoted(str(moved or f"NEW_PLACE/{path.name}"))
         raise UserError(f"There is no data file {path}. If the project has moved, pass --data {place}")
     file = read_data_file(path)
     if len(file.class_set()) > MAX_CLASSES:
@@ -91,21 +82,29 @@ def _read(path: Path) -> DataFile:
     return file
 
 
-def _list(file: DataFile, path: Path, role: Role, folders: Folders) -> Split:
-    base, folder = path.parent, located(path.parent, folders.images)
-    name = f"{path.name} {'target labels' if role == 'labelled' else role}"
-    encoding = None if role == "target" else encoding_of(file, folders, path)
-    folders = folders.model_copy(update={"masks_drawn": folders.masks_drawn or file.masks_drawn})
-    labels = [located(base, other.labels) for other in [*file.source, *file.target, *file.val] if other.labels]
-    partly = role in ("target", "labelled")
-    split = paired_split(name, base, folders, file.class_set(), encoding, partly=partly, label_folders=labels)
-    if not split.samples and not split.problems and role != "labelled":
-        moved = None if folder.exists() else moved_to(folder, [base, Path()])
-        fix = f"Check the path in {path}, which is relative to that file." if not folder.exists() else ""
-        fix += f" There is a {moved}." if moved else ""
-        split.problems.append(f"The {role} data is missing: {nothing_in(folder, 'images')} {fix}".strip())
-    elif (
-        folders.bands and split.samples and not any(s.image.lower().endswith((".tif", ".tiff")) for s in split.samples)
-    ):
-        split.problems.append(f"`bands` chooses among a TIFF's bands, and {folder} has no TIFF. Remove it from {path}.")
-    return split
+def _sets(file: DataFile, path: Path, role: Role) -> list[ImageSet]:
+    base, typed = path.parent, getattr(file, "target" if role == "labelled" else role)
+    if role in ("source", "val") and not all(folders.labels for folders in typed):
+        raise UserError(f"{path} gives {role} no labels. Write `{role}: {{images: FOLDER, labels: FOLDER}}`.")
+    label_folders = [located(base, other.labels) for other in [*file.source, *file.target, *file.val] if other.labels]
+    sets = []
+    for folders in typed:
+        folder = located(base, folders.images)
+        image_set = ImageSet(
+            str(folder),
+            located(base, folders.labels) if folders.labels else None,
+            None if role == "target" else encoding_of(file, folders, path, in_target=role == "labelled"),
+            NameFilter(folders.include, base),
+            NameFilter(folders.exclude, base),
+            label_folders,
+            tuple(folders.bands) or None,
+            folders.range,
+            name_prefix=f"{located(Path(), folders.images).as_posix()}/" if len(typed) > 1 else "",
+        )
+        if not folder.exists():
+            moved = moved_to(folder, [base, Path()])
+            image_set.if_missing = f"Check the path in {path}, which is relative to that file."
+            image_set.if_missing += f" There is a {moved}." if moved else ""
+        if folders.labels or role != "labelled":
+            sets.append(image_set)
+    return sets

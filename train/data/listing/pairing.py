@@ -1,162 +1,163 @@
-"""Which label file belongs to which image, by their names."""
+"""Which label belongs to which image, by their names."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations, takewhile
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from copt_uda.io.folders import file_name, without_suffix
 
-_WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 MASK_WORDS = r"masks?|labels?|annot\w*|anns?|gt|seg|segmentation\w*|manual|lab"
 _KIND_FOLDER = re.compile(rf"(?<![^/])(?:images?|imgs?|photos?|rgb|{MASK_WORDS})/")
-_EXAMPLES = 12
-_LONGEST_AFFIX = 12
+_WORD = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 
 
 def name_key(name: str) -> str:
-    """What the spellings of one file name share, whatever their case and Unicode form."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """What the spellings of one path share, whatever their case, Unicode form and kind of slash."""
+    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
 
 
-def stem_key(relative: str) -> str:
-    return name_key(without_suffix(relative))
+def stem_key(path: str) -> str:
+    return name_key(without_suffix(path))
 
 
-class Affixes(NamedTuple):
-    """What the stems on one side have before and after the part that they share with the other."""
+def word_edges(name: str) -> list[int]:
+    """Where a name may be cut: never inside a word or a number."""
+    return [0, *(word.end() for word in _WORD.finditer(name))]
+
+
+def grouped(items: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+class Pattern(NamedTuple):
+    """What the stems on one side have before and after their core, the part that they share with the other side."""
 
     prefix: str = ""
     suffix: str = ""
 
-    def core(self, stem: str) -> str | None:
-        folder, slash, name = stem.rpartition("/")
-        if len(name) > len(self.prefix + self.suffix) and name.startswith(self.prefix) and name.endswith(self.suffix):
-            return folder + slash + name[len(self.prefix) : len(name) - len(self.suffix)]
-        return None
+    def cores(self, paths: Iterable[str]) -> dict[str, str]:
+        """For each path that fits, its folder and core."""
+        cores = {}
+        for path in paths:
+            folder, slash, name = stem_key(path).rpartition("/")
+            if name.startswith(self.prefix) and name[len(self.prefix) :].endswith(self.suffix):
+                cores[path] = folder + slash + name[len(self.prefix) : len(name) - len(self.suffix)]
+        return cores
 
     def __str__(self) -> str:
         return f"{self.prefix}*{self.suffix}"
 
 
+Rule = tuple[Pattern, Pattern]
+"""The images' pattern and the labels'."""
+EQUAL_STEMS = Pattern(), Pattern()
+
+
 class Pairing(NamedTuple):
-    labels: dict[str, str]
-    """The label's stem for each image's."""
-    image_rule: Affixes = Affixes()
-    label_rule: Affixes = Affixes()
-    rival: Affixes | None = None
+    labels: dict[str, list[str]]
+    """For each image that has any. More than one is a fault."""
+    rule: Rule
+    rival: Pattern | None
     """Other labels that pair just as well."""
 
-    @property
-    def by_affix(self) -> bool:
-        return any(self.image_rule + self.label_rule)
+
+def pair(images: Sequence[str], labels: Sequence[str], left_out: Sequence[str] = ()) -> Pairing:
+    """`left_out` are the folder's other images, which keep their own labels: `day_1` does not take `night_1_mask`."""
+    rules = _best_rules(images, labels)
+    if left_out and rules[0] != EQUAL_STEMS:
+        whole = pair([*images, *left_out], labels).labels
+        taken = {label for image in left_out for label in whole.get(image, [])}
+        labels = [label for label in labels if label not in taken]
+        rules = _best_rules(images, labels)
+    keys: list[Callable[[str], str]] = [str, lambda core: _KIND_FOLDER.sub("", core)]
+    keys += [] if _mirrored([*images, *left_out], labels) else [file_name]
+    best, *others = (_match(ours.cores(images), theirs.cores(labels), keys) for ours, theirs in rules)
+    rivals = [rule[1] for rule, pairs in zip(rules[1:], others, strict=True) if pairs and pairs != best]
+    return Pairing(best, rules[0], rivals[0] if rivals else None)
 
 
-def pair_stems(images: Sequence[str], labels: Sequence[str]) -> Pairing:
-    """Equal stems; or those that are equal but for constant affixes, if more pair that way."""
-    best = Pairing(_match(images, labels, Affixes(), Affixes()))
-    if not images or len(best.labels) == min(len(images), len(labels)):
-        return best
-    for image_rule, label_rule in _rules(images, labels):
-        found = Pairing(_match(images, labels, image_rule, label_rule), image_rule, label_rule)
-        if len(found.labels) == 1 and _is_chance(image_rule, label_rule):
-            continue
-        if _merit(found) > _merit(best) and (best.by_affix or len(found.labels) > len(best.labels)):
-            best = found
-        elif best.by_affix and _merit(found) == _merit(best) and found.labels != best.labels:
-            best = best._replace(rival=label_rule)
-    return best
-
-
-def _is_chance(image_rule: Affixes, label_rule: Affixes) -> bool:
-    """One pair cannot show that numbers are constant: `frame_1` and `frame_2_mask` are two frames."""
-    in_image, in_prefix, in_suffix = (re.search(r"\d", text) for text in ("".join(image_rule), *label_rule))
-    return bool(any(image_rule) and (in_prefix or (in_image and in_suffix)))
-
-
-def _merit(pairing: Pairing) -> tuple[int, int]:
-    """More pairs, then more of the image's name in common."""
-    return len(pairing.labels), -len("".join(pairing.image_rule))
-
-
-def _match(images: Iterable[str], labels: Iterable[str], image_rule: Affixes, label_rule: Affixes) -> dict[str, str]:
-    image_of, label_of = (
-        {core: stem for stem in stems if (core := rule.core(stem))}
-        for stems, rule in ((images, image_rule), (labels, label_rule))
-    )
-    pairs = {stem: label_of[core] for core, stem in image_of.items() if core in label_of}
-    # Where the two trees are laid out differently, it is enough that a shorter path is unique in each.
-    for shorten in (file_name, partial(_KIND_FOLDER.sub, "")):
-        if len(pairs) < min(len(image_of), len(label_of)):
-            ours, theirs = unique_by(shorten, image_of), unique_by(shorten, label_of)
-            pairs = {image_of[core]: label_of[theirs[key]] for key, core in ours.items() if key in theirs} | pairs
-    return pairs
-
-
-def unique_by(key: Callable[[str], str], items: Iterable[str]) -> dict[str, str]:
-    """Each item by its key, less those that share one."""
-    keyed = [(key(item), item) for item in items]
-    uses = Counter(name for name, _ in keyed)
-    return {name: item for name, item in keyed if uses[name] == 1}
-
-
-def _rules(images: Sequence[str], labels: Sequence[str]) -> Iterator[tuple[Affixes, Affixes]]:
-    """Affixes that all images have, each with those that make some label's name one of theirs. No number is cut."""
-    words = [_WORD.findall(file_name(stem)) for stem in images]
-    first, last = _shared_start(words), _shared_start([each[::-1] for each in words])[::-1]
-    examples = [file_name(stem) for stem in [*_spread(labels), *_likeliest(labels, words[:3])]]
-    candidates = dict.fromkeys((rule, rule.core(name)) for name in examples for rule in _affixes_of(name))
-    for prefix in _heads(first):
-        for suffix in _tails(last):
-            rule = Affixes(prefix, suffix)
-            cores = {rule.core(file_name(stem)) for stem in images}
-            shared = Counter(theirs for theirs, core in candidates if core and core in cores and core.strip("_-. "))
-            yield from ((rule, theirs) for theirs, _ in shared.most_common(4))
+def _best_rules(images: Sequence[str], labels: Sequence[str]) -> list[Rule]:
+    """Those that pair the most stems; of those, the ones that cut least from the images' stems."""
+    ours, theirs = ({file_name(stem_key(path)) for path in paths} for paths in (images, labels))
+    if ours <= theirs or theirs <= ours:
+        return [EQUAL_STEMS]
+    words = [_WORD.findall(stem) for stem in ours]
+    start, end = "".join(_shared_start(words)), "".join(_shared_start([each[::-1] for each in words])[::-1])
+    patterns_of: dict[str, list[Pattern]] = {}
+    for pattern in [Pattern(start[:first], end[last:]) for first in word_edges(start) for last in word_edges(end)]:
+        for stem in ours:
+            core = stem[len(pattern.prefix) : len(stem) - len(pattern.suffix)]
+            if core.strip("_-. "):
+                patterns_of.setdefault(core, []).append(pattern)
+    votes = Counter({EQUAL_STEMS: 0})
+    for stem in theirs:
+        for first, last in combinations(word_edges(stem), 2):
+            for pattern in patterns_of.get(stem[first:last], ()):
+                votes[pattern, Pattern(stem[:first], stem[last:])] += 1
+    merits = {
+        rule: (count, -len(str(rule[0])), rule[1] == Pattern()) for rule, count in votes.items() if _agree(*rule, count)
+    }
+    highest = max(merits.values())
+    return sorted(rule for rule, merit in merits.items() if merit == highest)[:2]
 
 
 def _shared_start(names: Sequence[Sequence[str]]) -> list[str]:
     return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))]
 
 
-def _spread(items: Sequence[str]) -> list[str]:
-    """A few from all over, with their neighbours, as files of different kinds alternate."""
-    step = len(items) // _EXAMPLES + 1
-    return list(dict.fromkeys(item for at in range(0, len(items), step) for item in items[at : at + 3]))
+def _agree(ours: Pattern, theirs: Pattern, pairs: int) -> bool:
+    """`cam1_*` and `cam2_*` name different things. And one pair cannot show that any number is constant."""
+    numbered = r"([^\W\d_]+)[_-]?(\d+)" if pairs > 1 else r"()(\d+)"
+    in_ours, in_theirs = (dict(re.findall(numbered, str(pattern))) for pattern in (ours, theirs))
+    return all(in_theirs.get(word, number) == number for word, number in in_ours.items())
 
 
-def _likeliest(labels: Sequence[str], images: Sequence[Sequence[str]]) -> list[str]:
-    """For each image's words, the label with most of them. A spread of many labels may miss those of a few images."""
-    words = {stem: set(_WORD.findall(file_name(stem))) for stem in labels}
-    return [max(words, key=lambda stem: len(words[stem].intersection(own))) for own in images if words]
+def _match(images: dict[str, str], labels: dict[str, str], keys: list[Callable[[str], str]]) -> dict[str, list[str]]:
+    """Pair the paths whose cores have the same first key; then, of those that remain, the same second; and so on."""
+    pairs: dict[str, list[str]] = {}
+    for key in keys:
+        used = {label for paired in pairs.values() for label in paired}
+        free = {label: key(core) for label, core in labels.items() if label not in used}
+        by_key = grouped(free, free.__getitem__)
+        for image, core in images.items():
+            if image not in pairs and key(core) in by_key:
+                pairs[image] = by_key[key(core)]
+    return pairs
 
 
-def _heads(words: Sequence[str]) -> list[str]:
-    return ["".join(words[:count]) for count in _counts(words)]
+def _mirrored(images: Sequence[str], labels: Sequence[str]) -> bool:
+    """Whether both sides have a sub-folder of one name, numbers aside. Then a file's folder is part of its name."""
+
+    def folders(paths: Sequence[str]) -> set[str]:
+        distinct = {name_key(path).rpartition("/")[0] + "/" for path in paths} - {"/"}
+        return {re.sub(r"\d+", "0", _KIND_FOLDER.sub("", folder)) for folder in distinct} - {""}
+
+    return not folders(images).isdisjoint(end for folder in folders(labels) for end in _ends(folder))
 
 
-def _tails(words: Sequence[str]) -> list[str]:
-    return ["".join(words[len(words) - count :]) for count in _counts(words)]
+def _ends(path: str) -> list[str]:
+    """The path, and what follows each of its slashes."""
+    return [path, *(path[slash.end() :] for slash in list(re.finditer("/", path))[-32:])]
 
 
-def _counts(words: Sequence[str]) -> list[int]:
-    return [count for count in range(len(words) + 1) if count <= _LONGEST_AFFIX or count >= len(words) - 1]
-
-
-def _affixes_of(name: str) -> Iterator[Affixes]:
-    words = _WORD.findall(name)
-    return (Affixes(prefix, suffix) for prefix in _heads(words) for suffix in _tails(words))
-
-
-def longer_twins(stems: Sequence[str]) -> set[str]:
-    """The stems that are another's with a word before or after it, such as `x_1stHO` beside `x`."""
-    known = set(stems)
-    rules = {
-        rule
-        for stem in _spread(stems)
-        for rule in _affixes_of(file_name(stem))
-        if re.search(r"[^\W\d_]", "".join(rule)) and rule.core(stem) in known
-    }
-    return {stem for rule in rules for stem in stems if rule.core(stem) in known}
+def files_named(names: Sequence[str], files: Sequence[str]) -> dict[str, str]:
+    """The one of `files` that each name in an annotation file means. Names are only compared, and never opened."""
+    by_path = {name_key(file): file for file in files}
+    by_name = {} if _mirrored(files, names) else grouped(by_path, file_name)
+    uses = Counter(file_name(name_key(name)) for name in set(names))
+    meant = {}
+    for name in names:
+        spellings = [name_key(name), name_key(unquote(name))]
+        paths = [end for spelling in spellings for end in _ends(spelling) if end in by_path]
+        for alone in map(file_name, spellings):
+            paths += by_name[alone] if len(by_name.get(alone, ())) == 1 and uses[alone] <= 1 else []
+        if paths:
+            meant[name] = by_path[paths[0]]
+    return meant

@@ -1,49 +1,79 @@
-"""A list of images, with their labels if they have any."""
+"""A role's images, with their labels if they have any."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from copt_uda.classes import IGNORE, ClassSet
-from copt_uda.data_file import Drawn
 from copt_uda.errors import UserError
 from copt_uda.io.images import Picture, Pixels, Range, read_header, read_picture, read_raster
-from copt_uda.io.raster import Header, upright
 
-from ..labels.masks import LabelEncoding, Mask
+from ..labels.encoding import LabelEncoding, Labels, Reader
+from ..labels.grid import check_grid
+from ..labels.masks import read_mask
+from .selection import NameFilter
 
-
-class Drawing(Protocol):
-    """One image's shapes in an annotation file."""
-
-    def draw(self, encoding: LabelEncoding, image: Header, /) -> Mask: ...
+TIFF_SUFFIXES = (".tif", ".tiff")
 
 
 @dataclass(eq=False)
 class ImageSet:
-    """How the images of one set are read."""
+    """One folder of images, with labels in one encoding. Data files and built-in data sets are both lists of these."""
 
-    folder: str = ""
+    folder: str
+    labels: Path | None = None
+    encoding: LabelEncoding | None = None
+    """None if the labels are not to be read."""
+    include: NameFilter = field(default_factory=NameFilter)
+    exclude: NameFilter = field(default_factory=NameFilter)
+    label_folders: Sequence[Path] = ()
+    """Those of all sets. Their files are never images."""
     bands: Sequence[int] | None = None
     range: Range | None = None
     """Replaces the role's."""
-    masks_drawn: Drawn | None = None
+    name_prefix: str = ""
+    if_missing: str = ""
+    """What to tell a user who has no images in the folder."""
+    condition: str = ""
+    label_pattern: str = "*"
+    benchmark_ending: str = ""
+    """What ends a benchmark's image names. Its samples go by the rest, and a few of its labels have another size."""
 
 
 class Sample(NamedTuple):
     name: str
     """What identifies the image in its split, wherever the data lies."""
     image: str
+    image_set: ImageSet
     label: str | None = None
-    encoding: LabelEncoding | None = None
-    condition: str = ""
-    image_set: ImageSet = ImageSet()
-    drawing: Drawing | None = None
+    reader: Reader | None = None
+
+    @property
+    def condition(self) -> str:
+        return self.image_set.condition
+
+    def read_labels(self) -> Labels:
+        """Lined up with the upright image, whose no-data pixels are IGNORE."""
+        encoding, bands = self.image_set.encoding, self.image_set.bands
+        assert self.label and self.reader and encoding
+        if self.image_set.benchmark_ending:
+            return read_mask(Path(self.label), encoding)
+        image = read_header(Path(self.image), bands)
+        labels = self.reader(encoding, image)
+        if image.geo and self.label.lower().endswith(TIFF_SUFFIXES) and read_header(Path(self.label), [1]).geo:
+            check_grid(self.image, self.label)
+        if labels.indices.shape != image.size[::-1]:
+            raise UserError(
+                f"{self.label} is {labels.indices.shape[1]}×{labels.indices.shape[0]}, but its image {self.image} is "
+                f"{image.size[0]}×{image.size[1]}. Export both at one size."
+            )
+        valid = read_raster(Path(self.image), bands).valid if image.may_lack_data else None
+        return labels if valid is None else labels._replace(indices=np.where(valid, labels.indices, np.uint8(IGNORE)))
 
 
 @dataclass
@@ -51,11 +81,9 @@ class Split:
     name: str
     folder: Path
     classes: ClassSet
+    official_size: int | None = None
     samples: list[Sample] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    official_size: int | None = None
-    exact_labels: bool = False
-    """Whether a label must have its image's size. The benchmarks have a few that do not."""
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -64,8 +92,7 @@ class Split:
 
     @property
     def encodings(self) -> list[LabelEncoding]:
-        """Each that the samples use, once."""
-        return list({id(sample.encoding): sample.encoding for sample in self.samples if sample.encoding}.values())
+        return [image_set.encoding for image_set in self.sets if image_set.encoding]
 
     @cached_property
     def sets(self) -> dict[ImageSet, list[int]]:
@@ -95,36 +122,4 @@ class Split:
         return read_picture(Path(sample.image), sample.image_set.range or value_range, sample.image_set.bands)
 
     def read_label(self, sample: Sample) -> Pixels:
-        """Class rows, lined up with the upright image. Its no-data pixels are IGNORE."""
-        return self.read_mask(sample).rows
-
-    def read_mask(self, sample: Sample) -> Mask:
-        assert sample.label is not None and sample.encoding is not None
-        if not self.exact_labels:
-            return sample.encoding.read(sample.label)
-        image = read_header(Path(sample.image), sample.image_set.bands)
-        if sample.drawing:
-            mask = sample.drawing.draw(sample.encoding, image)
-        else:
-            mask = sample.encoding.read(sample.label)
-            if image.turn != 1 and read_header(Path(sample.label)).turn == 1:  # else reading it has turned it
-                mask = mask._replace(rows=lined_up(mask.rows, image, sample.image, sample.image_set.masks_drawn))
-        if mask.rows.shape != image.size[::-1]:
-            raise UserError(
-                f"{sample.label} is {mask.rows.shape[1]}×{mask.rows.shape[0]}, but its image {sample.image} is "
-                f"{image.size[0]}×{image.size[1]}. Export both at one size."
-            )
-        valid = read_raster(Path(sample.image), sample.image_set.bands).valid if image.may_lack_data else None
-        return mask if valid is None else mask._replace(rows=np.where(valid, mask.rows, np.uint8(IGNORE)))
-
-
-def lined_up(rows: Pixels, image: Header, path: str, drawn: Drawn | None) -> Pixels:
-    """Labels that were drawn on either form of a photo with an EXIF turn, for its upright form."""
-    if image.turn >= 5 and image.size[0] != image.size[1]:  # a quarter turn shows in the mask's shape
-        drawn = "upright" if rows.shape == image.size[::-1] else "stored"
-    if drawn is None and image.turn != 1:
-        raise UserError(
-            f"{path} has an EXIF rotation, and its mask fits both with and without it. Add to the data "
-            "file `masks_drawn: upright` (on the photo as viewers show it) or `masks_drawn: stored`."
-        )
-    return upright(rows, image.turn) if drawn == "stored" else rows
+        return sample.read_labels().indices

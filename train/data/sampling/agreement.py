@@ -2,65 +2,109 @@
 
 import filecmp
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
+from copt_uda.classes import IGNORE, class_key
 from copt_uda.errors import UserError, listing
 
-from ..labels.masks import Sign, converted_ids
+from ..labels.encoding import Clue, LabelEncoding
+from ..labels.masks import converted_ids
 from .survey import Survey
 
 
-def disagreements(found: Survey) -> Iterator[str]:
-    for positions in found.split.sets.values():
-        signs, counts, samples = found.signs[positions], found.counts[positions], found.split.samples
-        labels = {sign: [samples[positions[i]].label or "" for i in np.flatnonzero(signs == sign)] for sign in Sign}
-        if labels[Sign.BINARY] and not labels[Sign.VOID]:
-            yield _binary(found, positions, labels[Sign.BINARY])
-        if len(labels[Sign.LOW_IDS]) > 0.9 * len(positions):
-            yield converted_ids(labels[Sign.LOW_IDS][0])
-        if labels[Sign.FIRST_CLASS] and not counts[:, -1].any():
-            first, *others = found.split.classes.names
-            yield (
-                f"{labels[Sign.FIRST_CLASS][0]} has polygons of {first}, the class of what no polygon covers, and no "
-                f"file has {others[-1]}. If YOLO's numbers start at {others[0]}, give the set `classes: "
-                f"[{listing(others, 255)}]`; if they do start at {first}, give it the whole list."
-            )
-        if found.split.exact_labels:
-            yield from _swapped_palettes(found, positions)
+def ignore_slivers(survey: Survey) -> bool:
+    """In the sets that are fully drawn, first class and all, ignore what is undrawn. Returns whether there are any."""
+    changed = False
+    for image_set, positions in survey.split.sets.items():
+        encoding, drawn = image_set.encoding, survey.labels_with(Clue.FIRST_CLASS_DRAWN, positions)
+        if encoding and encoding.undrawn is None and drawn and not survey.labels_with(Clue.UNDRAWN_AREA, positions):
+            encoding.undrawn, changed = IGNORE, True
+    return changed
 
 
-def _binary(found: Survey, positions: list[int], labels: list[str]) -> str:
-    names, encoding = found.split.classes.names, found.split.samples[positions[0]].encoding
-    assert encoding is not None
-    value, zero = encoding.unstated, encoding.indices.get(0, 0)
-    others = np.flatnonzero(np.delete(found.counts[positions], zero % len(names), axis=1).any(1))
-    if len(others):
-        return (
-            f"The values of {listing(labels, 3)} differ in kind from those of "
-            f"{found.split.samples[positions[others[0]]].label}: they are 0 and {value}, and {value} would be ignored. "
-            f"If {value} is a class, name both values, as in `classes: {{0: {names[0]}, 1: {names[1]}, 255: "
-            f"{names[1]}}}`. If it is void, write `ignore: {value}`."
+def disagreements(survey: Survey) -> Iterator[str]:
+    for image_set, positions in survey.split.sets.items():
+        assert image_set.encoding and image_set.labels
+        if not survey.labels_with(Clue.USES_VOID, positions):
+            yield from _binary_masks(survey, positions, image_set.encoding)
+        if len(converted := survey.labels_with(Clue.ONLY_TRAIN_IDS, positions)) > 0.9 * len(positions):
+            yield converted_ids(converted[0])
+        yield from _first_class_drawn(survey, positions, image_set.encoding)
+        if not image_set.benchmark_ending:
+            yield from _swapped_palettes(survey, positions)
+            yield from _folder_per_class(survey, positions, image_set.labels)
+
+
+def _first_class_drawn(survey: Survey, positions: list[int], encoding: LabelEncoding) -> Iterator[str]:
+    if not (drawn := survey.labels_with(Clue.FIRST_CLASS_DRAWN, positions)):
+        return
+    first, *others = survey.split.classes.names
+    by_number = drawn[0].lower().endswith(".txt") and not encoding.own_classes
+    if by_number and not survey.counts[positions, -1].any():
+        yield (
+            f"{drawn[0]} has polygons of {first}, and no file has {others[-1]}. If YOLO's numbers start at "
+            f"{others[0]}, give the set `classes: [{listing(others, 255)}]`; if at {first}, give it the whole list."
         )
-    return (
-        f"Masks such as {labels[0]} hold only 0 and {value}, and {value} would be ignored. If it is a class, write "
-        f"`classes: {{0: {names[0]}, {value}: {names[1]}}}`. If it is void, write `ignore: {value}`."
+    elif encoding.undrawn is None:
+        keep = f", and give the set `classes: [{listing([first, *others], 255)}]`" if by_number else ""
+        new = f" If it is none of them, put `background` first in the top-level `classes`{keep}."
+        yield (
+            f"{drawn[0]} has shapes of {first}, the first class, so what the set's shapes leave uncovered may not be "
+            f"{first}. If it is not labelled, add `undrawn: ignore` to the set. If it is one of the classes, add "
+            f"`undrawn: NAME`.{'' if class_key(first) == 'background' else new}"
+        )
+
+
+def _binary_masks(survey: Survey, positions: list[int], encoding: LabelEncoding) -> Iterator[str]:
+    if not (labels := survey.labels_with(Clue.BINARY, positions)):
+        return
+    names, value = survey.split.classes.names, encoding.unstated
+    beside_zero = np.delete(survey.counts[positions], encoding.indices.get(0, 0) % len(names), axis=1)
+    fault, classes = f"Masks such as {labels[0]} hold only", f"{value}: {names[1]}"
+    if len(others := np.flatnonzero(beside_zero.any(1))):
+        other = survey.split.samples[positions[others[0]]].label
+        fault = f"The values of {listing(labels, 3)} differ in kind from those of {other}: they are"
+        classes = f"1: {names[1]}, 255: {names[1]}"
+    yield (
+        f"{fault} 0 and {value}, and {value} would be ignored. If it is a class, write "
+        f"`classes: {{0: {names[0]}, {classes}}}`. If it is void, write `ignore: {value}`."
     )
 
 
-def _swapped_palettes(found: Survey, positions: list[int]) -> Iterator[str]:
+def _swapped_palettes(survey: Survey, positions: list[int]) -> Iterator[str]:
     """One colour that stands for different classes in two files."""
-    colours, names, samples = found.colours[positions], found.split.classes.names, found.split.samples
+    colours, names, samples = survey.colours[positions], survey.split.classes.names, survey.split.samples
     uses: dict[int, dict[int, list[int]]] = {}
-    for file, row in np.argwhere(colours >= 0).tolist():
-        uses.setdefault(int(colours[file, row]), {}).setdefault(row, []).append(positions[file])
+    for file, index in np.argwhere(colours >= 0).tolist():
+        uses.setdefault(int(colours[file, index]), {}).setdefault(index, []).append(positions[file])
     for colour, files in uses.items():
         if len(files) > 1:
-            usual, odd, *_ = sorted(files, key=lambda row: -len(files[row]))
+            usual, odd, *_ = sorted(files, key=lambda index: -len(files[index]))
             yield (
                 f"The palette of {listing([samples[i].label for i in files[odd]], 3)} differs from that of "
                 f"{samples[files[usual][0]].label}: #{colour:06x} is {names[odd]} in one and {names[usual]} in the "
                 f'other. Give the classes as colours, as in `classes: {{"#{colour:06x}": {names[usual]}, …}}`.'
+            )
+            return
+
+
+def _folder_per_class(survey: Survey, positions: list[int], labels: Path) -> Iterator[str]:
+    """A sub-folder that is named after one class, while its labels hold just one other beside the first."""
+    names, by_folder = survey.split.classes.names, dict[str, list[int]]()
+    for i in positions:
+        folder, _, _ = (survey.split.samples[i].label or "").rpartition("/")
+        if folder.startswith(f"{labels}/"):
+            by_folder.setdefault(folder.removeprefix(f"{labels}/"), []).append(i)
+    for folder, members in by_folder.items():
+        words = f" {class_key(folder.replace('/', ' '))} "
+        named = [name for name in names[1:] if f" {class_key(name)} " in words or f" {class_key(name)}s " in words]
+        held = [names[index] for index in np.flatnonzero(survey.counts[members].any(0)) if index]
+        if named and len(held) == 1 and held[0] not in named:
+            yield (
+                f"{labels} seems to have a folder for each class, but the labels in {folder} hold the value of "
+                f"{held[0]}, not of {named[0]}. Merge them into one mask for each image, with a value for each class."
             )
             return
 
@@ -76,10 +120,7 @@ def shared_images(val: Survey, trained: Survey) -> list[str]:
             shared.append(sample.image)
         elif np.count_nonzero(counts) > 1 and (twin := by_label.get(val.label_digests[sample.name])):
             try:
-                ours, theirs = (
-                    val.split.read_picture(sample, None).pixels,
-                    trained.split.read_picture(twin, None).pixels,
-                )
+                ours, theirs = (val.split.read_picture(each, None).pixels for each in (sample, twin))
             except UserError:  # reading it in earnest reports it
                 continue
             if ours.shape == theirs.shape and np.abs(ours.astype(np.int16) - theirs).mean() < 2:
