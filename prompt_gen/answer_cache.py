@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from copt_uda.cli import notice
 from copt_uda.io.files import check_format_version, write_text
+from copt_uda.text.attributes import Answer
 from copt_uda.text.domains import domain_key
 from copt_uda.text.versions import TABLES, Versions
 
@@ -18,7 +19,7 @@ FORMAT_VERSION = 1
 FOLDER = TABLES.folder / "answers"
 
 
-class Record(BaseModel):
+class SavedAnswer(BaseModel):
     format_version: int = FORMAT_VERSION
     domain: str
     model: str
@@ -27,6 +28,9 @@ class Record(BaseModel):
     reply: str
     attributes: tuple[str, ...]
     """Empty if the reply was of no use."""
+
+    def for_table(self) -> Answer:
+        return Answer(self.domain, self.attributes, self.model, self.question, self.reply)
 
 
 class AnswerCache:
@@ -39,18 +43,18 @@ class AnswerCache:
         digest = hashlib.sha256(json.dumps(asked).encode()).hexdigest()
         self._versions = Versions(FOLDER / f"{re.sub('[^a-z0-9]', '', key)[:30]}_{digest[:16]}", ".json")
 
-    def usable(self) -> Record | None:
+    def usable(self) -> SavedAnswer | None:
         """The latest reply, if it gave attributes."""
         if not (path := self._versions.latest()):
             return None
         try:
-            record = Record.model_validate_json(path.read_bytes())
+            answer = SavedAnswer.model_validate_json(path.read_bytes())
         except ValueError:
             notice(f"{path} is damaged, so its question is asked again.")
             return None
-        check_format_version(record.format_version, FORMAT_VERSION, path, "saved answer")
-        return record if record.attributes else None
+        check_format_version(answer.format_version, FORMAT_VERSION, path, "saved answer")
+        return answer if answer.attributes else None
 
-    def add(self, record: Record) -> Path:
-        text = record.model_dump_json(indent=1)
+    def add(self, answer: SavedAnswer) -> Path:
+        text = answer.model_dump_json(indent=1)
         return self._versions.add(lambda path: write_text(path, text), equals=lambda _: False)[0]

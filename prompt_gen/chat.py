@@ -38,13 +38,13 @@ _ONLY_THE_ANSWER = re.compile(r'\{\s*"attributes"\s*:[^{}]*\}')
 """Some servers file a whole answer under reasoning. Other reasoning is never read, as its lists are drafts."""
 
 
-class _Part(BaseModel):
+class _ContentPart(BaseModel):
     type: str = "text"
     text: str = ""
 
 
 class _Message(BaseModel):
-    content: str | list[_Part] | None = None
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
     reasoning: Any = None
     reasoning_content: Any = None
@@ -55,7 +55,7 @@ class _Message(BaseModel):
         return content if isinstance(content, str) else "".join(p.text for p in content if p.type == "text")
 
     @property
-    def thoughts(self) -> str:
+    def reasoning_text(self) -> str:
         return str(self.reasoning_content or self.reasoning or "").strip()
 
 
@@ -72,7 +72,7 @@ class _Completion(BaseModel):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ChatSettings:
     model: str | None
     """None asks for OpenAI's default, and a server with one model answers with that."""
     timeout: float
@@ -90,7 +90,7 @@ class Reply:
 
 
 class Chat:
-    def __init__(self, server: Server, settings: Settings) -> None:
+    def __init__(self, server: Server, settings: ChatSettings) -> None:
         self.server, self.settings = server, settings
         self.model = settings.model or DEFAULT_MODEL
         self.reasoning_turned_off = False
@@ -102,10 +102,10 @@ class Chat:
             try:
                 body = self._ask(question, options)
             except openai.APIError as error:
-                if not (options and _may_be_the_schemas(error)):
+                if not (options and _may_be_caused_by_schema(error)):
                     raise UserError(self._explain(error)) from None
             else:
-                yield self._reply(body, last=not options)
+                yield self._reply(body, last_try=not options)
 
     def _ask(self, question: str, options: dict[str, Any]) -> bytes:
         try:
@@ -116,21 +116,21 @@ class Chat:
             try:  # OpenAI's reasoning models take a temperature only with their reasoning off
                 body = self._post(question, reasoning_effort="none", **options)
             except openai.APIStatusError as second:
-                raise (error if re.search("reasoning", _subject(second)) else second) from None
+                raise (error if re.search("reasoning", _blamed_parameter(second)) else second) from None
         self.reasoning_turned_off = True
         return body
 
     def _post(self, question: str, **options: Any) -> bytes:
         # OpenAI's reasoning models refuse `max_tokens`; Ollama ignores `max_completion_tokens`.
-        length = "max_completion_tokens" if self.server.is_openai else "max_tokens"
+        length_key = "max_completion_tokens" if self.server.is_openai else "max_tokens"
         settings = self.settings
-        chosen = {"temperature": settings.temperature, "seed": settings.seed, length: settings.max_tokens}
+        chosen = {"temperature": settings.temperature, "seed": settings.seed, length_key: settings.max_tokens}
         options |= {name: value for name, value in chosen.items() if value is not None}
         return self._client.chat.completions.with_raw_response.create(
             model=self.model, messages=[{"role": "user", "content": f"{question}\n\n{INSTRUCTION}"}], **options
         ).content
 
-    def _reply(self, body: bytes, last: bool) -> Reply:
+    def _reply(self, body: bytes, last_try: bool) -> Reply:
         if len(body) > MAX_RESPONSE_BYTES:
             return Reply("", f"the response is over the limit of {MAX_RESPONSE_BYTES:,} bytes. Try another --model.")
         try:
@@ -141,33 +141,33 @@ class Chat:
             return Reply("", f"the server sent {kind}, not a chat completion. Check the base URL (usually .../v1).")
         choice = completion.choices[0]
         text = choice.message.text
-        if last and not text.strip() and _ONLY_THE_ANSWER.fullmatch(choice.message.thoughts):
-            text = choice.message.thoughts
+        if last_try and not text.strip() and _ONLY_THE_ANSWER.fullmatch(choice.message.reasoning_text):
+            text = choice.message.reasoning_text
         served = None if self.settings.model or self.server.is_openai else completion.model
         model = CONTROL.sub("", self.server.redact(served or self.model))
         return Reply(self.server.redact(text), self._problem(choice, text), model)
 
     def _problem(self, choice: _Choice, text: str) -> str | None:
-        thoughts = choice.message.thoughts
+        reasoning = choice.message.reasoning_text
         if choice.message.refusal:
             return f"the model refused: {self.server.quoted(choice.message.refusal)}. Reword the domain."
         if choice.finish_reason == "content_filter":
             return "the server's content filter stopped the reply. Reword the domain."
-        if choice.finish_reason == "length" and (text.strip() or thoughts):
-            more = "Raise --max-tokens" if self.settings.max_tokens else "Raise the server's context or reply length"
+        if choice.finish_reason == "length" and (text.strip() or reasoning):
+            fix = "Raise --max-tokens" if self.settings.max_tokens else "Raise the server's context or reply length"
             return (
                 f"no usable list, as the {'reply' if text.strip() else 'reasoning'} was cut off at the length limit. "
-                f"{more}, or try another --model if this one repeats itself."
+                f"{fix}, or try another --model if this one repeats itself."
             )
         if text.strip():
             return None
-        if thoughts:
+        if reasoning:
             return "the reply is empty but for its reasoning. Turn reasoning off in the server, or try another --model."
         return "the reply is empty. Check the server's chat template, or try another --model."
 
     def _rejects_temperature(self, error: openai.APIStatusError) -> bool:
         given = self.settings.temperature is not None
-        return given and error.status_code in (400, 422) and "temperature" in _subject(error)
+        return given and error.status_code in (400, 422) and "temperature" in _blamed_parameter(error)
 
     def _explain(self, error: openai.APIError) -> str:
         if isinstance(error, openai.APITimeoutError):
@@ -186,18 +186,18 @@ class Chat:
         elif status in (401, 403):
             fix = self.server.key_advice()
         elif 300 <= status < 400:
-            place = self.server.quoted(error.response.headers.get("location", "").partition("?")[0])
-            fix = f"It redirects to {place}, which is not followed. If you trust that address, make it the base URL."
+            location = self.server.quoted(error.response.headers.get("location", "").partition("?")[0])
+            fix = f"It redirects to {location}, which is not followed. If you trust that address, make it the base URL."
         elif status >= 500:
             fix = "That is a server error: try again later."
         elif self._rejects_temperature(error):
             fix = "Turning its reasoning off did not help: leave out --temperature, or try another --model."
         else:
             fix = "Check --model, the base URL (usually .../v1) and any sampling settings."
-        return f"the server answered HTTP {status}: {self.server.quoted(_reason(error))}. {fix}"
+        return f"the server answered HTTP {status}: {self.server.quoted(_server_message(error))}. {fix}"
 
 
-def _reason(error: openai.APIStatusError) -> str:
+def _server_message(error: openai.APIStatusError) -> str:
     """The server's own words, which `str(error)` leaves out unless the body has OpenAI's shape."""
     body = error.body
     if isinstance(body, dict):
@@ -205,17 +205,17 @@ def _reason(error: openai.APIStatusError) -> str:
     return body if isinstance(body, str) else json.dumps(body) if body else "no reason given"
 
 
-def _subject(error: openai.APIStatusError) -> str:
+def _blamed_parameter(error: openai.APIStatusError) -> str:
     """The parameter that the server blames, or failing that its words."""
-    return str(error.param or _reason(error)).lower()
+    return str(error.param or _server_message(error)).lower()
 
 
-def _may_be_the_schemas(error: openai.APIError) -> bool:
+def _may_be_caused_by_schema(error: openai.APIError) -> bool:
     """A server may reject a schema, fail at its own output under it, or write whitespace until the time is up."""
     if not isinstance(error, openai.APIStatusError):
         return isinstance(error, openai.APITimeoutError)
     if error.status_code == 500:
         return True
-    if re.search("response.format|json.schema|structured|grammar", _reason(error), re.IGNORECASE):
+    if re.search("response.format|json.schema|structured|grammar", _server_message(error), re.IGNORECASE):
         return True
     return error.status_code in (400, 422) and (error.param or "response_format").startswith("response_format")

@@ -1,7 +1,6 @@
 """`copt-prompts`: from domains to an attribute table."""
 
 import math
-import shlex
 from collections.abc import Sequence
 from enum import StrEnum
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from copt_uda.cli import new_app, notice, run, say
+from copt_uda.cli import new_app, notice, quoted, run, say
 from copt_uda.errors import UserError
 from copt_uda.text.attribute_csv import write_csv
 from copt_uda.text.attributes import MAX_DOMAIN_LENGTH, MAX_DOMAINS, latest_table, read_table, write_table
@@ -19,7 +18,7 @@ from copt_uda.text.domains import domain_key
 from copt_uda.text.phrases import checked_phrase
 from copt_uda.text.versions import TABLES, check_new
 
-from .paper import paper_answers, spelling
+from .paper import paper_answers, spelling_in_question
 from .server import DEFAULT_MODEL, Server, server_is_set
 
 app = new_app()
@@ -48,13 +47,13 @@ class _SeveralDomains(TyperCommand):
         return super().parse_args(ctx, words)
 
 
-def _domains(typed: Sequence[str]) -> list[str]:
+def _distinct_domains(typed: Sequence[str]) -> list[str]:
     """The distinct domains, as they are put in the question."""
     domains: dict[str, str] = {}
-    for name in (name for word in typed for name in word.strip(", ").split(",")):
+    for name in ",".join(word.strip(", ") for word in typed).split(","):
         if name.startswith("-"):
             raise UserError(f"--domains needs one or more names before {name}, as in --domains synthetic real.")
-        domain = spelling(checked_phrase(name, "A name after --domains", MAX_DOMAIN_LENGTH))
+        domain = spelling_in_question(checked_phrase(name, "A name after --domains", MAX_DOMAIN_LENGTH))
         domains.setdefault(domain_key(domain), domain)
         if len(domains) > MAX_DOMAINS:
             raise UserError(f"--domains takes at most {MAX_DOMAINS} domains.")
@@ -89,18 +88,18 @@ def generate(
     max_tokens: Annotated[int | None, typer.Option(min=1, help="Sent only if given.")] = None,
 ) -> None:
     """Ask an LLM about each domain, or take the paper's answers, and write a table."""
-    names = _domains(domains)
+    names = _distinct_domains(domains)
     if out:
         check_new(out, ".parquet", "--out")
     if math.isnan(timeout + (temperature or 0)):
         raise UserError("--timeout and --temperature need numbers.")
     if source is Source.LLM or (source is None and (model or api_key_env is not None or server_is_set(base_url))):
         server = Server(base_url, api_key_env)
-        from .chat import Chat, Settings
+        from .chat import Chat, ChatSettings
         from .llm import llm_answers
 
         model = checked_phrase(model, "--model", 500) if model else None
-        chat = Chat(server, Settings(model, timeout, temperature, seed, max_tokens))
+        chat = Chat(server, ChatSettings(model, timeout, temperature, seed, max_tokens))
         answers = llm_answers(names, chat, refresh=refresh)
     else:
         answers = paper_answers(names)
@@ -141,7 +140,7 @@ def export(
     out = out or path.with_suffix(".csv")
     check_new(out, ".csv", "--out")
     write_csv({answer.domain: answer.attributes for answer in answers}, out)
-    say(f"Wrote {out}. After editing it, run: copt-embed --attributes {shlex.quote(str(out))}")
+    say(f"Wrote {out}. After editing it, run: copt-embed --attributes {quoted(out)}")
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from .server import OPENAI_KEY, Server
 def new_client(server: Server, timeout: float) -> openai.OpenAI:
     named_key = server.key_variable not in (None, OPENAI_KEY)
     try:
-        with nullcontext() if server.owns_variables else _without_openai_variables():
+        with nullcontext() if server.gets_openai_variables else _without_openai_variables():
             return openai.OpenAI(
                 api_key=server.key or "unused",  # the client wants one even for a local server
                 base_url=server.url,

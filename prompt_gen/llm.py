@@ -9,7 +9,7 @@ from copt_uda.errors import UserError, listing
 from copt_uda.text.attributes import Answer
 from copt_uda.text.domains import canonical_domain
 
-from .answer_cache import FOLDER, AnswerCache, Record
+from .answer_cache import FOLDER, AnswerCache, SavedAnswer
 from .chat import Chat, Reply
 from .paper import question
 from .replies import find_attributes
@@ -21,12 +21,14 @@ CONCURRENT_REQUESTS = 8
 def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[Answer]:
     server = chat.server
     model = chat.model if chat.settings.model or server.is_openai else "the model"
-    saved = {} if refresh else {domain: AnswerCache(domain, chat).usable() for domain in domains}
-    records = {domain: record for domain, record in saved.items() if record}
-    if records:
-        authors = listing(sorted({record.model for record in records.values()}))
-        notice(f"Using the saved answers of {authors} for {listing(records)}; --refresh asks again.")
-    if unanswered := [domain for domain in domains if domain not in records]:
+    answers = {}
+    for domain in domains:
+        if not refresh and (answer := AnswerCache(domain, chat).usable()):
+            answers[domain] = answer
+    if answers:
+        authors = listing(sorted({answer.model for answer in answers.values()}))
+        notice(f"Using the saved answers of {authors} for {listing(answers)}; --refresh asks again.")
+    if unanswered := [domain for domain in domains if domain not in answers]:
         FOLDER.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=FOLDER).close()  # pay for nothing that cannot be saved
         notice(f"Asking {model} at {server.name} about {listing(unanswered)}.")
@@ -38,30 +40,29 @@ def llm_answers(domains: Sequence[str], chat: Chat, *, refresh: bool) -> list[An
             results = {domain: pool.apply_async(_ask, (domain, chat)) for domain in unanswered}
             for domain, result in results.items():
                 try:
-                    records[domain] = result.get()
+                    answers[domain] = result.get()
                 except (UserError, OSError) as error:
                     failures.append(f"  {domain}: {error}")
         if chat.reasoning_turned_off:
             notice(f"{chat.model} takes --temperature only with its reasoning off, so it answered without reasoning.")
         if failures:
-            kept = f"The answers for {listing(records)} are saved, and a rerun asks only for the rest."
+            kept = f"The answers for {listing(answers)} are saved, and a rerun asks only for the rest."
             opening = f"No table was written, as asking {model} failed for:"
-            raise UserError("\n".join([opening, *failures, *([kept] if records else [])]))
-    ordered = [records[domain] for domain in domains]
-    return [Answer(r.domain, r.attributes, r.model, r.question, r.reply) for r in ordered]
+            raise UserError("\n".join([opening, *failures, *([kept] if answers else [])]))
+    return [answers[domain].for_table() for domain in domains]
 
 
-def _ask(domain: str, chat: Chat) -> Record:
+def _ask(domain: str, chat: Chat) -> SavedAnswer:
     """Ask about one domain, and once more if the reply is of no use."""
     for reply in chat.replies(question(domain)):
         try:
-            return _saved_answer(domain, reply, chat)
+            return _parse_and_save(domain, reply, chat)
         except UserError as error:
             failure = error
     raise failure
 
 
-def _saved_answer(domain: str, reply: Reply, chat: Chat) -> Record:
+def _parse_and_save(domain: str, reply: Reply, chat: Chat) -> SavedAnswer:
     """Save a reply as soon as it comes, even one that gives no attributes and so raises."""
     problem, attributes = reply.problem, []
     if not problem:
@@ -69,19 +70,19 @@ def _saved_answer(domain: str, reply: Reply, chat: Chat) -> Record:
             attributes = [phrase for phrase in find_attributes(reply.text) if HIDDEN not in phrase]
         except UserError as error:
             problem = str(error)
-    record = Record(
+    answer = SavedAnswer(
         domain=canonical_domain(domain),
         model=reply.model,
         server=chat.server.name,
         question=question(domain),
-        reply=reply.text if attributes else chat.server.redact(reply.text, short_too=True),
+        reply=reply.text if attributes else chat.server.redact(reply.text, even_short=True),
         attributes=tuple(attributes),
     )
-    path = AnswerCache(domain, chat).add(record) if reply.text.strip() else None
+    path = AnswerCache(domain, chat).add(answer) if reply.text.strip() else None
     if not attributes:
         problem = problem or (
             f"no usable list of short phrases in the reply {chat.server.quoted(reply.text)}. "
             "Try another --model, or reword the domain."
         )
         raise UserError(f"{problem} The reply is in {path}." if path else problem)
-    return record
+    return answer

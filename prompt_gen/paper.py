@@ -18,8 +18,8 @@ def _published() -> dict[str, list[str]]:
     return answers
 
 
-def spelling(typed: str) -> str:
-    """How to write a domain in the question: as the paper does, or else as typed, so `MRI` stays `MRI`."""
+def spelling_in_question(typed: str) -> str:
+    """The paper's name for one of its domains, and any other as typed, so `MRI` stays `MRI`."""
     return canonical_domain(typed) if canonical_domain(typed) in _published() else typed
 
 

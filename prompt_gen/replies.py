@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from copt_uda.errors import UserError
@@ -31,7 +30,7 @@ _BOLD_HEADING = re.compile(r"(\*\*|__)(.+?)(?:[:.]\1|\1(?=\s*(?:[:.(A-Z–—-]|
 _EXPLANATION = re.compile(r":(?:\s|$)|：|\s[-–]+\s|—|(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)\.\s")
 
 
-class _Item(NamedTuple):
+class _ListItem(NamedTuple):
     kind: str
     indent: int
     text: str
@@ -44,22 +43,25 @@ def find_attributes(reply: str) -> list[str]:
         raise UserError(f"the reply is longer than the limit, {MAX_REPLY_LENGTH:,} characters. Try another --model.")
     if _REFUSAL.search(answer.lstrip().partition("\n")[0]):
         return []
-    phrases = _phrases(next(_json_lists(answer), []) or _written_list(answer))
+    phrases = _phrases(_json_list(answer) or _written_list(answer))
     if len(phrases) > MAX_ATTRIBUTES:
         raise UserError(f"the reply lists more than the limit of {MAX_ATTRIBUTES} attributes. Try another --model.")
     return phrases
 
 
-def _json_lists(answer: str) -> Iterator[list[str]]:
-    """Lists of texts in JSON, which may stand between remarks or in a code fence."""
+def _json_list(answer: str) -> list[str]:
+    """The first list of texts in JSON, which may stand between remarks or in a code fence."""
     for start in islice(re.finditer(r"\{|^[ \t]*\[", answer, re.MULTILINE), 20):
-        with suppress(ValueError, RecursionError):
+        try:
             value = json.JSONDecoder().raw_decode(answer, start.end() - 1)[0]
-            if isinstance(value, dict):
-                lists = {key.lower(): entry for key, entry in value.items() if isinstance(entry, list)}
-                value = lists.get("attributes", [item for entry in lists.values() for item in entry])
-            if texts := [text for item in value if (text := _json_text(item)).strip(". ")]:
-                yield texts
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(value, dict):
+            lists = {key.lower(): entry for key, entry in value.items() if isinstance(entry, list)}
+            value = lists.get("attributes", chain(*lists.values()))
+        if texts := [text for text in map(_json_text, value) if text.strip(". ")]:
+            return texts
+    return []
 
 
 def _json_text(item: object) -> str:
@@ -72,7 +74,7 @@ def _json_text(item: object) -> str:
 def _written_list(answer: str) -> list[str]:
     """The items of the outermost list, without sub-points, titles or remarks."""
     lines = [line.expandtabs(4) for line in answer.splitlines() if line.strip(" \t-*_=`")]
-    items = [item for line in lines if (item := _item(line))]
+    items = [item for item in map(_list_item, lines) if item]
     headings = [item.text for item in items if item.kind == "heading"]
     listed = [item for item in items if item.kind != "heading"]
     margin = min((item.indent for item in listed), default=0)
@@ -82,7 +84,7 @@ def _written_list(answer: str) -> list[str]:
     if len(numbered) > 1:
         return numbered
     # Headings either group the attributes, or are the attributes, with sentences below them.
-    sentences = [text for text in bulleted if text.endswith(".") and not _EXPLANATION.search(_plain(text))]
+    sentences = [text for text in bulleted if text.endswith(".") and not _EXPLANATION.search(_without_markup(text))]
     if len(headings) > 1 and 2 * len(sentences) >= len(bulleted):
         return headings
     if len(bulleted) > 1:
@@ -91,21 +93,23 @@ def _written_list(answer: str) -> list[str]:
     return bare if len(bare) > 2 and not any(re.search(r"[.!?。,{}|]$", line) for line in bare) else []
 
 
-def _item(line: str) -> _Item | None:
+def _list_item(line: str) -> _ListItem | None:
     for kind, marker in _MARKERS.items():
-        if found := marker.fullmatch(line.strip()):
-            text = (found["bold"] or "") + found["text"]  # in "**1. Haze**" the number is inside the bold
-            return _Item(kind, len(line) - len(line.lstrip()), text.removeprefix(str(found["bold"]) * 2))
+        if match := marker.fullmatch(line.strip()):
+            # The bold of "**1. Haze**" opens before the number, and that of "**1.** Haze" also closes there.
+            bold, text = match["bold"] or "", match["text"]
+            text = text.removeprefix(bold) if text.startswith(bold) else bold + text
+            return _ListItem(kind, len(line) - len(line.lstrip()), text)
     return None
 
 
 def _phrases(items: Sequence[str]) -> list[str]:
     """The short phrases among `items`; none if most items are something else, such as sentences."""
-    phrases = [phrase for item in items if _is_short(phrase := _phrase(item))]
+    phrases = [phrase for phrase in map(_phrase, items) if _is_short(phrase)]
     return distinct(phrases) if 2 * len(phrases) > len(items) else []
 
 
-def _plain(text: str) -> str:
+def _without_markup(text: str) -> str:
     return re.sub(r"\*+|`+|(?<!\w)_+|_+(?!\w)", "", text)
 
 
@@ -114,11 +118,11 @@ def _phrase(item: str) -> str:
     text = tidy(item[:1000])
     if heading := _BOLD_HEADING.match(text):
         text = heading[2]
-    text = _EXPLANATION.split(_plain(text))[0].rstrip(" .,;:!。")
+    text = _EXPLANATION.split(_without_markup(text))[0].rstrip(" .,;:!。")
     text = re.sub(r'^["“]([^"“”]*)["”]$', r"\1", re.sub(r" \([^()]*\)$", "", text))
     return re.sub(r"\b[A-Z][a-z]+\b|^A(?= )", lambda word: word[0].lower(), tidy(text).rstrip(" .,;:"))
 
 
 def _is_short(phrase: str) -> bool:
-    sized = len(phrase) <= MAX_PHRASE_LENGTH and len(phrase.split()) <= MAX_WORDS
-    return sized and any(map(str.isalpha, phrase)) and not (CONTROL.search(phrase) or _REFUSAL.search(phrase))
+    short = len(phrase) <= MAX_PHRASE_LENGTH and len(phrase.split()) <= MAX_WORDS
+    return short and any(map(str.isalpha, phrase)) and not (CONTROL.search(phrase) or _REFUSAL.search(phrase))

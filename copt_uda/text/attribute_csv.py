@@ -20,7 +20,7 @@ def as_text_cell(text: str) -> str:
     return f"'{text}" if _NOT_TEXT.match(text) else text
 
 
-def _unguarded(cell: str) -> str:
+def _from_text_cell(cell: str) -> str:
     return cell.removeprefix("'") if _NOT_TEXT.match(cell) else cell
 
 
@@ -32,14 +32,13 @@ def write_csv(attributes: Mapping[str, Sequence[str]], path: Path) -> None:
         scratch.open("w", encoding="utf-8-sig", newline="") as file,
     ):
         csv.writer(file).writerow(["domain", "rank", "attribute"])
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            (as_text_cell(domain), rank, as_text_cell(text))
-            for domain, texts in attributes.items()
-            for rank, text in enumerate(texts, 1)
-        )
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        for domain, texts in attributes.items():
+            for rank, text in enumerate(texts, 1):
+                writer.writerow([as_text_cell(domain), rank, as_text_cell(text)])
 
 
-def _names(cells: Sequence[str]) -> list[str]:
+def _column_names(cells: Sequence[str]) -> list[str]:
     return [tidy(cell).strip('"').lower().removesuffix("s") for cell in cells]
 
 
@@ -47,7 +46,7 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]
     """The header's line number, the separator that it uses, and its column names."""
     for number, line in enumerate(lines[:100], 1):
         for separator in _SEPARATORS:
-            names = _names(next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
+            names = _column_names(next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
             if "domain" in names and "attribute" in names:
                 if names.count("domain") + names.count("attribute") > 2:
                     raise UserError(f"{path}, line {number}: domain or attribute heads two columns. Keep one.")
@@ -79,8 +78,8 @@ def read_csv_rows(path: Path) -> Iterator[tuple[int, str, str]]:
                     f"{path}, line {line} holds the spreadsheet error {broken[0]}. "
                     "Type the text again, after an apostrophe."
                 )
-            if (domain or attribute) and _names([domain, attribute]) != ["domain", "attribute"]:
-                yield line, _unguarded(domain), _unguarded(attribute)
+            if (domain or attribute) and _column_names([domain, attribute]) != ["domain", "attribute"]:
+                yield line, _from_text_cell(domain), _from_text_cell(attribute)
             line = header + reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"{path}, line {line} is not valid CSV ({error}). Check its quotes.") from None

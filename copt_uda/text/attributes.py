@@ -1,6 +1,6 @@
 """The attribute table: for each domain, the phrases that describe how its images look."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -42,11 +42,10 @@ def latest_table() -> Path:
 def write_table(answers: Sequence[Answer], path: Path) -> None:
     import pandas as pd
 
-    rows = [
-        (answer.domain, rank, attribute, answer.source, answer.question, answer.reply, FORMAT_VERSION)
-        for answer in answers
-        for rank, attribute in enumerate(answer.attributes, 1)
-    ]
+    rows = []
+    for answer in answers:
+        for rank, attribute in enumerate(answer.attributes, 1):
+            rows.append((answer.domain, rank, attribute, answer.source, answer.question, answer.reply, FORMAT_VERSION))
     with atomic_path(path, overwrite=False) as scratch, scratch.open("wb") as file:
         pd.DataFrame(rows, columns=list(COLUMNS)).to_parquet(file, index=False)
 
@@ -56,12 +55,12 @@ def read_table(path: Path) -> list[Answer]:
     if not path.is_file():
         raise UserError(f"There is no attribute table {path}. {_REMAKE}")
     if path.suffix.lower() == ".parquet":
-        return _by_domain(_parquet_rows(path), path)
+        return _group_by_domain(_parquet_rows(path), path)
     rows = ((f"line {line}", Answer(domain, (text,), "user")) for line, domain, text in read_csv_rows(path))
-    return _by_domain(rows, path)
+    return _group_by_domain(rows, path)
 
 
-def _parquet_rows(path: Path) -> list[tuple[str, Answer]]:
+def _parquet_rows(path: Path) -> Iterator[tuple[str, Answer]]:
     import pandas as pd
     import pyarrow as pa
 
@@ -77,13 +76,11 @@ def _parquet_rows(path: Path) -> list[tuple[str, Answer]]:
     if missing := [column for column in COLUMNS if column not in frame]:
         raise UserError(f"{path} is not an attribute table: it has no column {listing(missing)}. {_REMAKE}")
     texts = frame[["domain", "attribute", "source", "question", "reply"]].astype("string").fillna("")
-    return [
-        (f"row {number}", Answer(domain, (attribute,), *origin))
-        for number, (domain, attribute, *origin) in enumerate(texts.itertuples(index=False), 1)
-    ]
+    for number, (domain, attribute, *origin) in enumerate(texts.itertuples(index=False), 1):
+        yield f"row {number}", Answer(domain, (attribute,), *origin)
 
 
-def _by_domain(rows: Iterable[tuple[str, Answer]], path: Path) -> list[Answer]:
+def _group_by_domain(rows: Iterable[tuple[str, Answer]], path: Path) -> list[Answer]:
     """Check rows of one attribute each, and join those of a domain."""
     answers: dict[str, Answer] = {}
     for place, row in rows:

@@ -4,18 +4,13 @@ import re
 import unicodedata
 
 _PAPER_NAMES = {
-    "synthetic": "synthetic",
-    "real": "real",
     "day": "day-time",
     "daytime": "day-time",
     "night": "night-time",
     "nighttime": "night-time",
     "fog": "foggy",
-    "foggy": "foggy",
     "rain": "rainy",
-    "rainy": "rainy",
     "snow": "snowy",
-    "snowy": "snowy",
 }
 _JOINERS = re.compile(r"[\s_\-\u2010-\u2015]+")
 

@@ -16,24 +16,24 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff\xad]", "", text)).split())
 
 
-def checked_phrase(text: str, what: str, most: int) -> str:
+def checked_phrase(text: str, what: str, max_length: int) -> str:
     """`text`, tidied. `what` starts the message if it is empty, too long or not printable."""
     phrase = tidy(text)
     if not phrase:
         raise UserError(f"{what} is empty. Fill it in or remove it.")
-    if len(phrase) > most:
-        raise UserError(f"{what} is too long: {len(phrase):,} characters, and the limit is {most:,}.")
-    if found := CONTROL.search(phrase):
-        raise UserError(f"{what} holds the control character {found[0]!r}: {phrase[:60]!r}. Remove it.")
+    if len(phrase) > max_length:
+        raise UserError(f"{what} is too long: {len(phrase):,} characters, and the limit is {max_length:,}.")
+    if match := CONTROL.search(phrase):
+        raise UserError(f"{what} holds the control character {match[0]!r}: {phrase[:60]!r}. Remove it.")
     return phrase
 
 
 def distinct(phrases: Iterable[str]) -> list[str]:
     """The phrases without repeats in any letter case, each as first spelled."""
-    firsts: dict[str, str] = {}
+    first_spellings: dict[str, str] = {}
     for phrase in phrases:
-        firsts.setdefault(phrase.casefold(), phrase)
-    return list(firsts.values())
+        first_spellings.setdefault(phrase.casefold(), phrase)
+    return list(first_spellings.values())
 
 
 def read_text(path: Path) -> str:

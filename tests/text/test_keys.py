@@ -66,7 +66,7 @@ def test_the_exported_server_gets_the_variables_and_a_named_key_wins(llm, monkey
 def test_the_choice_of_key(monkeypatch, exported, url, gets_key):
     monkeypatch.setenv("OPENAI_BASE_URL", exported)
     server = Server(url)
-    assert (server.key, server.owns_variables) == (VARIABLES["OPENAI_API_KEY"] if gets_key else "", gets_key)
+    assert (server.key, server.gets_openai_variables) == (VARIABLES["OPENAI_API_KEY"] if gets_key else "", gets_key)
 
 
 def test_no_key_goes_to_openai_by_mistake():
