@@ -9,24 +9,48 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-import openai
 import pandas as pd
 import pytest
-from commands import BIN, call
-
-from copt_uda.prompt_gen.chat import INSTRUCTION
+from commands import BIN, ok, refused
+from huggingface_hub import hf_hub_download
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MAX_TOKENS = 40
+TEMPLATE = """\
+{% if 'foggy' in messages[-1].content %}<|im_start|>user
+{{ messages[-1].content | replace('foggy', 'dark') }}<|im_end|>
+<|im_start|>assistant
+{"attributes": ["deep shadows", "low light"]}<|im_end|>
+<|im_start|>user
+{{ messages[-1].content | replace('foggy', 'wet') }}<|im_end|>
+<|im_start|>assistant
+{"attributes": ["shiny roads", "puddles"]}<|im_end|>
+{% else %}<|im_start|>system
+You are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>
+{% endif %}<|im_start|>user
+{{ messages[-1].content }}<|im_end|>
+<|im_start|>assistant
+"""
+"""So small a model writes a list only after examples, and it gets them only for one domain. Its decoding is greedy."""
 
 
 @pytest.fixture
 def base_url():
+    """A server of the model `smol`, which is MODEL with TEMPLATE."""
+    Path("smol").mkdir()
+    for name in (
+        "model.safetensors",
+        "config.json",
+        "generation_config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+    ):
+        Path("smol", name).symlink_to(hf_hub_download(MODEL, name))
+    Path("smol/chat_template.jinja").write_text(TEMPLATE)
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    options = f"serve {MODEL} --host 127.0.0.1 --port {port} --device cpu --dtype float32"
-    environment = {**os.environ, "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    options = f"serve smol --host 127.0.0.1 --port {port} --device cpu --dtype float32"
+    environment = {**os.environ, "HF_HUB_DISABLE_UPDATE_CHECK": "1", "HF_HUB_OFFLINE": "1"}
     with Path("server.log").open("w") as log:
         server = subprocess.Popen([BIN / "transformers", *options.split()], stdout=log, stderr=log, env=environment)
     try:
@@ -47,27 +71,25 @@ def healthy(port):
     return False
 
 
-def test_the_real_reply_becomes_a_table_or_a_clean_error(base_url):
-    generate = f"copt-prompts generate --domains foggy --base-url {base_url} --max-tokens {MAX_TOKENS}"
-    result = call(f"{generate} --model {MODEL}")
+def saved_replies(domain):
+    return [
+        json.loads(path.read_text())["reply"] for path in Path("data/attributes/answers").glob(f"{domain}_*/*.json")
+    ]
 
-    # This server is greedy, so the same question gets the same reply.
-    question = f"What makes a foggy image look foggy?\n\n{INSTRUCTION}"
-    completion = openai.OpenAI(base_url=base_url, api_key="unused").chat.completions.create(
-        model=MODEL, messages=[{"role": "user", "content": question}], max_tokens=MAX_TOKENS
-    )
-    reply = completion.choices[0].message.content
-    saved = [json.loads(path.read_text())["reply"] for path in Path("data/attributes/answers").rglob("*.json")]
-    assert reply.strip()
-    assert saved == [reply] * (1 if result.code == 0 else 2)  # an unusable reply is asked for once more
-    if result.code == 0:
-        frame = pd.read_parquet("data/attributes/v1.parquet")
-        assert set(frame["reply"]) == {reply}
-        assert all(text.lower() in reply.lower() for text in frame["attribute"])
-    else:
-        assert "foggy: no usable list" in result.err
-        assert not list(Path().rglob("*.parquet"))
 
-    wrong_model = call(f"{generate} --model another")
-    assert "HTTP 400" in wrong_model.err
-    assert MODEL in wrong_model.err
+def test_a_real_list_becomes_a_table_and_each_real_failure_is_named(base_url):
+    generate = f"copt-prompts generate --base-url {base_url} --model smol --domains"
+
+    assert "thermal: no usable list of short phrases" in refused(f"{generate} thermal --max-tokens 60")
+    first, second = saved_replies("thermal")  # with the schema, which this server ignores, and without
+    assert first == second and "thermal" in first.lower()
+    assert "cut off at the length limit. Raise --max-tokens" in refused(f"{generate} foggy --max-tokens 3")
+    wrong_model = refused(f"{generate} foggy --model another")
+    assert "HTTP 400" in wrong_model and "smol" in wrong_model
+    assert not list(Path().rglob("*.parquet"))
+
+    ok(f"{generate} foggy --max-tokens 60")
+    table = pd.read_parquet("data/attributes/v1.parquet")
+    (reply,) = set(table["reply"])
+    assert list(table["attribute"]) == json.loads(reply)["attributes"]
+    assert len(table) > 1 and set(table["source"]) == {"smol"} and reply in saved_replies("foggy")
