@@ -12,7 +12,6 @@ from zipfile import ZipFile
 
 import pytest
 from commands import start
-from samples import TRAIN, own_data
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
@@ -42,11 +41,12 @@ def test_the_wheel_is_whole_and_its_three_commands_work():
 
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", wheel)
     installed = {"PYTHONPATH": str(Path("site").resolve())}
-    assert python("-c", "import copt_uda.train as t; print(t.__file__)", **installed).startswith(
-        installed["PYTHONPATH"]
-    )
+    location = python("-c", "import importlib.util as u; print(u.find_spec('copt_uda.train').origin)", **installed)
+    assert location.startswith(installed["PYTHONPATH"])
     python("site/bin/copt-prompts", "generate", "--domains", "synthetic", "real", **installed)
     python("site/bin/copt-embed", "--encoder", "clip", **installed)
+    for name in ("openai", "open_clip", "sentence_transformers", "transformers"):  # training needs none of them
+        Path(f"site/{name}.py").write_text("raise ImportError('not installed')")
     python("site/bin/copt-train", "--embeddings", "artifacts/v1.pt", "--steps", "2", **installed)
     written = {path.name for path in Path("runs/demo-copt").iterdir()}
     assert {"config.yaml", "log.csv", "last.pt", "model.safetensors", "metrics.json", "report.html"} <= written
@@ -95,14 +95,6 @@ def test_imports_run_one_way(folder):
         for other in imported:
             if module[0] in order and other[0] in order:
                 assert order.index(other[0]) <= order.index(module[0]), f"{module} imports {other}"
-
-
-def test_training_needs_none_of_the_text_libraries():
-    own_data()
-    for name in ("openai", "open_clip", "sentence_transformers", "transformers"):
-        Path(f"{name}.py").write_text("raise ImportError('not installed')")
-    process = start(f"{TRAIN} --steps 1", env=os.environ | {"PYTHONPATH": "."})
-    assert "Finished" in process.communicate()[0]
 
 
 @pytest.mark.parametrize("command", PROJECT["project"]["scripts"])

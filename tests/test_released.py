@@ -1,7 +1,10 @@
 """What the releases stored opens whole, and their runs go on as they began. `released/write.py` made the files."""
 
+import io
 import json
+import lzma
 import tarfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +19,18 @@ from copt_uda.models.encoders import outline
 ARCHIVES = {path.name.removesuffix(".tar.xz"): path for path in Path(__file__).with_name("released").glob("*.tar.xz")}
 
 
+@cache
+def decompressed(version):
+    return lzma.decompress(ARCHIVES[version].read_bytes())
+
+
+def open_archive(version):
+    return tarfile.open(fileobj=io.BytesIO(decompressed(version)))
+
+
 def contents(version):
     """The folder that the release wrote in, and each run's command and the step at which it was stopped."""
-    with tarfile.open(ARCHIVES[version]) as archive:
+    with open_archive(version) as archive:
         return json.load(archive.extractfile("./runs.json"))
 
 
@@ -29,7 +41,7 @@ every_run = pytest.mark.parametrize(("version", "run"), RUNS)
 
 @pytest.fixture(autouse=True)
 def _stored(version, _own_folders):
-    with tarfile.open(ARCHIVES[version]) as archive:
+    with open_archive(version) as archive:
         archive.extractall(filter="data")
     for config in Path().glob("*/config.yaml"):  # it names its inputs by their whole paths
         config.write_text(config.read_text().replace(CONTENTS[version]["folder"], str(Path.cwd())))

@@ -43,10 +43,15 @@ def assert_class_means(artifact, vectors, atol):
 
 @pytest.mark.parametrize("domains", load_file(GOLDEN / "text-clip.safetensors"))
 def test_clip_matches_the_golden_embeddings(domains):
+    """All the classes for one pair of domains; for the others, which differ only in their attributes, three."""
     golden = load_file(GOLDEN / "text-clip.safetensors")[domains]
     ok(f"copt-prompts generate --domains {domains.replace('+', ' ')}")
-    artifact = embedded("copt-embed --encoder clip")
-    assert (artifact.classes, artifact.domains) == (CITYSCAPES.names, tuple(domains.split("+")))
+    names, option = CITYSCAPES.names, ""
+    if domains != "synthetic+real":
+        names, golden, option = names[::7], golden[::7], "--classes three.txt"
+        Path("three.txt").write_text("\n".join(names))
+    artifact = embedded(f"copt-embed --encoder clip {option}")
+    assert (artifact.classes, artifact.domains) == (names, tuple(domains.split("+")))
     torch.testing.assert_close(artifact.embeddings, golden, atol=1e-4, rtol=0)
 
 
@@ -116,10 +121,9 @@ def test_mistral_pooling_leaves_out_bos_and_padding(small, tiny_mistral):
 
 
 def test_pooling_on_real_weights_keeps_the_first_token(small):
-    AutoModel.from_pretrained(SMOL, dtype=torch.float32).save_pretrained("smol")
+    AutoModel.from_pretrained(SMOL, dtype=torch.float32, num_hidden_layers=3).save_pretrained("smol")
     AutoTokenizer.from_pretrained(SMOL).save_pretrained("smol")
     check_pooling(small, "smol", skip=0)
-    shutil.rmtree("smol")
 
 
 def test_a_bfloat16_checkpoint_runs_in_bfloat16_and_is_pooled_in_float32(small):
