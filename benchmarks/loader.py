@@ -72,7 +72,7 @@ class PlainLoader:
     def pipeline(self, sample: Sample, limit: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         image, crop = cv2.imread(sample.image, cv2.IMREAD_COLOR_RGB), self.product.plan.data.crop
         size = fitted_size(image.shape[1::-1], limit)
-        labels = sample.encoding.read(sample.label).rows if sample.label else np.ones(image.shape[:2], np.uint8)
+        labels = sample.read_labels().indices if sample.label else np.ones(image.shape[:2], np.uint8)
         image, labels = cv2.resize(image, size), cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST)
         for _ in range(11):
             x, y = (self.rng.integers(side - crop + 1) for side in size)

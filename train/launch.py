@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from copt_uda.classes import MAX_CLASSES, ClassSet, spread_colours
 from copt_uda.cli import notice, quoted, say
 from copt_uda.errors import UserError, listing
-from copt_uda.inference.model_file import load_model
+from copt_uda.inference.model_file import Model, load_model
 
 from .config.schema import Config
 from .config.stored import RunSettings
@@ -19,12 +21,14 @@ from .method.assemble import build_step
 from .method.cuda_graph import Graphed
 from .method.processes import join_processes
 from .method.step import AdaptationStep
+from .method.text_teacher import TextTeacher
 from .planning.inputs import read_inputs
 from .records.checkpoint import read_checkpoint
 from .records.fingerprints import changed_inputs, describe_inputs, surveys_in_use
 from .records.folder import RunFolder, default_folder
 from .run.ending import finish
 from .run.interrupts import stop_requests
+from .run.lesson import take_lesson
 from .run.loop import Loop, uncompiled
 from .run.state import Run
 
@@ -42,6 +46,8 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
         began = RunSettings.load(saved["config"], folder.checkpoint) if saved else None
         settings = began.continued(settings) if began else settings
         inputs = describe_inputs(settings, data, text, processes.count)
+        classes = _coloured(data.classes, init, saved)
+        inputs["colours"] = classes.colours
         if checkpoint and began:
             _refuse_changes(began.differences(request) + changed_inputs(checkpoint["inputs"], inputs), folder.path)
             if checkpoint["step"] == plan.steps and folder.metrics.exists():
@@ -51,15 +57,20 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
         if isinstance(step.gradients, Graphed):  # NCCL cannot shut down while a graph holds its operations
             claim.callback(step.gradients.release)
         loader = Loader(settings.plan, data, step.student, processes.rank)
-        run = Run(settings.plan, data, loader, folder, processes, inputs)
+        run = Run(settings.plan, data, classes, loader, folder, processes, inputs)
         loop = Loop(run, step)
         if checkpoint:
             loop.resume(checkpoint)
         del init, checkpoint
-        processes.on_main(lambda: _begin(run, settings, step, loop.done))
+        processes.on_main(lambda: _begin(run, step, loop.done))
+        lesson = None
+        if isinstance(text_teacher := step.parts.get("text_teacher"), TextTeacher):
+            lesson = text_teacher.lesson if saved else processes.on_main(partial(take_lesson, loader))
+            text_teacher.set_extra_state(lesson)
+        processes.on_main(lambda: folder.write_settings(settings))
         trained = loop.train()
         with stop_requests(), uncompiled(plan):  # until the check ends, the model file may hold one that it will reject
-            return finish(run, trained)
+            return finish(run, trained, lesson)
 
 
 def _claim(request: Config, out: str | Path | None, resume: bool, claim: ExitStack) -> RunFolder:
@@ -71,6 +82,17 @@ def _claim(request: Config, out: str | Path | None, resume: bool, claim: ExitSta
     return folder
 
 
+def _coloured(classes: ClassSet, init: Model | None, saved: dict[str, Any] | None) -> ClassSet:
+    """Classes to which the data gives no colours keep those of the model that the run started from."""
+    if classes.colours != spread_colours(len(classes)):
+        return classes
+    if saved or not init:
+        return replace(classes, colours=(saved or {}).get("colours", classes.colours))
+    spare = (colour for colour in spread_colours(2 * MAX_CLASSES) if colour not in init.classes.colours)
+    old = init.classes.indices(classes.names)
+    return replace(classes, colours=tuple(next(spare) if i is None else init.classes.colours[i] for i in old))
+
+
 def _refuse_changes(changes: list[str], folder: Path) -> None:
     if changes:
         raise UserError(
@@ -80,7 +102,7 @@ def _refuse_changes(changes: list[str], folder: Path) -> None:
         )
 
 
-def _begin(run: Run, settings: RunSettings, step: AdaptationStep, done: int) -> None:
+def _begin(run: Run, step: AdaptationStep, done: int) -> None:
     plan, processes, sampler = run.plan, run.processes, run.loader.sampler
     if left_out := sampler.left_out:
         notice(f"Rare class sampling leaves out {listing(left_out, 20)}: no source image has enough of them.")
@@ -91,7 +113,6 @@ def _begin(run: Run, settings: RunSettings, step: AdaptationStep, done: int) -> 
         )
     if not any(parameter.requires_grad for parameter in step.student.encoder.parameters()):
         notice("The whole encoder is frozen, so the CoPT loss and the feature distance train nothing.")
-    run.folder.write_settings(settings)
     counts = []
     for role, survey in surveys_in_use(plan, run.data).items():
         counts.append(f"{len(survey.split.samples):,} {'labelled target' if role == 'labelled' else role}")

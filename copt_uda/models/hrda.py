@@ -46,6 +46,9 @@ class HRDA(Network):
         placed = place_at(detail, corner // DETAIL_STRIDE, [2 * side for side in context.shape[2:]])
         return Output(_fuse(context, placed, attention), features[-1], detail)
 
+    def predict_with_features(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        return self.predict(crops), self.last_features(crops, self.encoder)
+
     def coarse_logits(self, images: Tensor) -> Tensor:
         features = self.encoder(self.context(images))
         return _fuse(self.head(features), self.detail_logits(images), self.attention(features))

@@ -61,6 +61,11 @@ class Network(nn.Module):
         padded = images if fits else F.pad(images, (0, columns - w, 0, rows - h))
         return resize(self.coarse_logits(padded), (rows, columns))[:, :, :h, :w]
 
+    def predict_with_features(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        """`predict` and `last_features` of training crops, from one pass of the encoder."""
+        output = self(crops, None)
+        return resize(output.logits, crops.shape[2:]), output.features
+
     def coarse_logits(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.encoder(images))
         return logits

@@ -38,7 +38,7 @@ def build(run, device, dtype):
     classes = torch.tensor(settings["feature_distance_classes"], device=device)
     plan = resolve(config, Facts(), torch.device("cpu"))
     step = step_around(
-        plan, student.to(device, dtype), Reference(frozen.encoder.to(device, dtype).eval(), classes), None
+        plan, student.to(device, dtype), 19, Reference(frozen.encoder.to(device, dtype).eval(), classes), None
     )
     step.parts["teacher"].load_state_dict(teacher.state_dict())
     return step

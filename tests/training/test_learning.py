@@ -10,7 +10,7 @@ from samples import CAMVID, artifact, metrics, needs_camvid
 
 from copt_uda import classes
 from copt_uda.embeddings import Embeddings, save_embeddings
-from copt_uda.train.data.labels.masks import LabelEncoding
+from copt_uda.train.data.labels import masks
 
 
 def test_copt_beats_source_only_on_the_demos_target_scenes():
@@ -31,8 +31,8 @@ def test_camvid_has_its_three_sets():
 
 @needs_camvid
 def test_camvid_trains_the_same_from_a_data_file_and_never_opens_target_labels(monkeypatch):
-    opened, read = set(), LabelEncoding.read
-    monkeypatch.setattr(LabelEncoding, "read", lambda self, path: opened.add(path) or read(self, path))
+    opened, read = set(), masks.read_raster
+    monkeypatch.setattr(masks, "read_raster", lambda path: opened.add(str(path)) or read(path))
     artifact(names=classes.CAMVID.names)
     Path("camvid").symlink_to(Path(CAMVID, "camvid"))
     page = (Path(__file__).parents[2] / "docs/results.md").read_text(encoding="utf-8")

@@ -302,3 +302,15 @@ def test_the_report_is_whole_and_names_stay_text(validated):
     } <= page.images.keys()
     assert ("Confusion matrix" in page.images) == validated == (metrics("run")["miou"] is not None)
     assert all(source.startswith("data:image/") for source in page.images.values())
+
+
+def test_a_run_from_a_model_keeps_its_working_size_and_colours_through_a_resume():
+    random_model("first.safetensors", classes=class_set((0, 1, 7)), size=(96, 72))
+    Path("data.yaml").write_text(DATA_FILE.replace("0: road", "8: bus, 0: road"))
+    ok(f"{TRAIN} --method mic --init first.safetensors --steps 1 --out run")
+    Path("run/metrics.json").unlink()
+    ok("copt-train --resume --out run")
+    model = load_model("run")
+    assert model.preprocessing.size == (96, 72) and model.classes.colours[1:] == class_set((0, 1, 7)).colours
+    ok(f"{TRAIN} --method mic --init first.safetensors --steps 1 --out other --set data.size=64x48")
+    assert load_model("other").preprocessing.size == (64, 48)

@@ -33,6 +33,7 @@ def train(
     init: Annotated[str | None, typer.Option(metavar="MODEL", help="Start a new run from these weights.")] = None,
 ) -> None:
     """Adapt a segmentation model from labelled source images to unlabelled target images."""
+    from ..data.listing.catalogue import Catalogue
     from ..planning.layers import choose_config, parse_assignments
 
     flags = {"embeddings": embeddings, "method": method, "steps": steps, "seed": seed, "init": init}
@@ -44,6 +45,7 @@ def train(
     chosen, reason = choose_config(preset, config, data, overrides, resumed=saved)
     if os.environ.get("RANK", "0") == "0":
         say(f"Preset {chosen.preset}{', ' if reason else ''}{reason}.")
+    Catalogue(chosen.data).check_paths(chosen.uses_teacher)
 
     from ..launch import train as launch
 

@@ -106,6 +106,7 @@ class TeacherConfig(Schema):
     decay: Share | None = 0.999
     threshold: Share = 0.968
     mirror: bool = False
+    text: bool = False
 
 
 class MixConfig(Schema):
@@ -197,6 +198,14 @@ class Config(Schema):
     @property
     def uses_copt(self) -> bool:
         return self.method == "copt" and self.copt.weight > 0
+
+    @property
+    def uses_text_teacher(self) -> bool:
+        return self.method == "copt" and self.teacher.text and self.uses_teacher
+
+    @property
+    def uses_embeddings(self) -> bool:
+        return self.uses_copt or self.uses_text_teacher
 
     def flat(self) -> Settings:
         return flatten(self.model_dump(mode="json", warnings=False))

@@ -115,7 +115,7 @@ class RunSettings:
     def has_other_inputs(self, request: Config) -> bool:
         """Whether `request` names other files, while the run's own are still where they were."""
         planned, asked = self.plan.flat(), canonical(request)
-        keys = ["data.file" if self.plan.data.file else "data.root", *["embeddings"] * self.plan.uses_copt]
+        keys = ["data.file" if self.plan.data.file else "data.root", *["embeddings"] * self.plan.uses_embeddings]
         return any(planned[key] != asked[key] and Path(planned[key]).exists() for key in keys)
 
     def continued(self, now: "RunSettings") -> "RunSettings":

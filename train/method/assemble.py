@@ -20,6 +20,7 @@ from .passes import Labelled, Reference
 from .phases import phases_of
 from .step import AdaptationStep
 from .teachers import MovingAverage
+from .text_teacher import TextTeacher
 from .weights import frozen_copy
 
 
@@ -49,19 +50,27 @@ def build_step(
         reference = Reference(frozen_copy(student.encoder, share=plan.init is None), class_indices)
     if init is not None:
         _start_from(student, classes, init)
-    if text is not None:
+    if text is not None and plan.uses_copt:
         text = _shuffled(text, plan.seed) if plan.copt.shuffle_text else text
         copt = CoPTLoss(text, student.encoder.widths[-1], plan.copt.decay, centred=plan.copt.centred).to(device)
-    step = step_around(plan, student, reference, copt)
+    step = step_around(plan, student, len(classes), reference, copt)
     _apply_runtime(step)
     return step
 
 
-def step_around(plan: Plan, student: Network, reference: Reference | None, copt: CoPTLoss | None) -> AdaptationStep:
+def step_around(
+    plan: Plan, student: Network, classes: int, reference: Reference | None, copt: CoPTLoss | None
+) -> AdaptationStep:
     student.train()
-    teacher = MovingAverage(student, plan.teacher.decay) if plan.uses_teacher else None
-    phases = phases_of(plan, Labelled(plan, student, reference=reference, copt=copt), teacher)
-    parts = {"teacher": teacher and teacher.network, "reference": reference and reference.encoder, "copt": copt}
+    average = MovingAverage(student, plan.teacher.decay) if plan.uses_teacher else None
+    text_teacher = TextTeacher(average, classes) if average and plan.uses_text_teacher else None
+    phases = phases_of(plan, Labelled(plan, student, reference=reference, copt=copt), text_teacher or average)
+    parts = {
+        "teacher": average and average.network,
+        "text_teacher": text_teacher,
+        "reference": reference and reference.encoder,
+        "copt": copt,
+    }
     return AdaptationStep(plan, student, phases, {name: part for name, part in parts.items() if part})
 
 

@@ -72,7 +72,7 @@ def _say_what_was_chosen(request: Config, plan: Plan, facts: Facts, source: Surv
 
 
 def _artifact(config: Config, catalogue: Catalogue, saved: dict[str, Any] | None) -> Embeddings | None:
-    if not config.uses_copt:
+    if not config.uses_embeddings:
         return None
     if not config.embeddings:
         raise UserError(

@@ -41,7 +41,8 @@ class Evidence:
 class Example(NamedTuple):
     name: str
     image: Pixels
-    masks: list[Pixels]
+    masks: dict[str, Pixels]
+    """By title."""
     changed: float
 
 

@@ -69,14 +69,16 @@ def write_report(
     write_text(folder.report, printable(page))  # a file name need not be UTF-8
 
 
-def _examples(examples: Sequence[Example], classes: ClassSet) -> list[tuple[Example, list[bytes]]]:
+def _examples(examples: Sequence[Example], classes: ClassSet) -> list[tuple[Example, dict[str, bytes]]]:
     """The most changed images first, then a few that are typical."""
-    ranked = sorted(examples, key=lambda example: -example.changed)
+    ranked = sorted(examples, key=lambda example: (-len(example.masks), -example.changed))
     rest = ranked[EXAMPLES:]
     shown = []
     for example in ranked[:EXAMPLES] + rest[len(rest) // 6 :: max(len(rest) // EXAMPLES, 1)][:EXAMPLES]:
-        overlays = [example.image // 3 + colourise(mask, classes) // 3 * 2 for mask in example.masks]
-        shown.append((example, [_jpeg(picture) for picture in (example.image, *overlays)]))
+        pictures = {"image": _jpeg(example.image)}
+        for title, mask in example.masks.items():
+            pictures[title] = _jpeg(example.image // 3 + colourise(mask, classes) // 3 * 2)
+        shown.append((example, pictures))
     return shown
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from copt_uda.cli import say
 from copt_uda.inference.model_file import save_model
 
+from ..method.text_teacher import Lesson
 from ..records.fingerprints import describe, surveys_in_use
 from ..records.verdict import UNKNOWN, Verdict, collapse
 from ..scoring.check import gather
@@ -15,9 +16,9 @@ from ..scoring.tables import score_table
 from .state import Run, Trained
 
 
-def finish(run: Run, trained: Trained) -> dict[str, Any]:
+def finish(run: Run, trained: Trained, lesson: Lesson | None) -> dict[str, Any]:
     plan, history, val = run.plan, trained.history, run.data.val
-    verdict = run.processes.on_main(lambda: _verdict(run, trained))
+    verdict = run.processes.on_main(lambda: _verdict(run, trained, lesson))
     scores: dict[str, dict[str, Any]] = {}
     if val:
         scores["adapted" if plan.uses_teacher else "source"] = history.validations[-1]
@@ -37,15 +38,17 @@ def finish(run: Run, trained: Trained) -> dict[str, Any]:
         **{role: describe(survey) for role, survey in surveys_in_use(plan, run.data).items()},
         "history": [{"step": one["step"], "miou": one["miou"]} for one in history.validations],
         "text": None if text is None else hashlib.sha256(text.numpy().tobytes()).hexdigest()[:12],
+        "text_weight": lesson["weight"] if lesson else 0.0,
         "processes": run.processes.count,
         "seconds": round(history.seconds, 1),
     }
     return run.processes.on_main(lambda: _write(run, trained, verdict, metrics))
 
 
-def _verdict(run: Run, trained: Trained) -> Verdict:
+def _verdict(run: Run, trained: Trained, lesson: Lesson | None) -> Verdict:
     models = [trained.source_model, trained.model] if trained.source_model else [trained.model]
-    evidence, examples = gather(models, run.loader) if run.plan.check_images else ([], [])
+    text_masks = [mask.numpy() for mask in lesson["masks"]] if lesson else []
+    evidence, examples = gather(models, run.loader, text_masks) if run.plan.check_images else ([], [])
     collapsed = None
     if not run.plan.uses_teacher:
         reason = "This run trained on labelled images only."

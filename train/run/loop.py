@@ -34,7 +34,7 @@ class Loop:
         self.run, self.step = run, step
         self.plan, self.folder, self.processes = run.plan, run.folder, run.processes
         self.model = self._described(step.student)
-        self.history, self.meter = History(), Meter(step, run.data.classes.names, run.processes)
+        self.history, self.meter = History(), Meter(step, run.classes.names, run.processes)
         self.monitor: Monitor | None = None
         self.source_tensors: dict[str, Tensor] = {}
         """The tensors that training changes, as they were when self-training started."""
@@ -54,7 +54,7 @@ class Loop:
     def train(self) -> Trained:
         plan = self.plan
         if self.processes.is_main:
-            self.monitor = Monitor(self.folder, self.step, self.run.data.classes, self.history, self.done)
+            self.monitor = Monitor(self.folder, self.step, self.run.classes, self.history, self.done)
         batches = self.run.loader.batches(self.done, plan.runtime.workers)
         with stop_requests() as signals, self.monitor or nullcontext(), closing(batches):
             self._validate_if_due()
@@ -90,7 +90,7 @@ class Loop:
         return Trained(self.model, self._source_model() if self.source_tensors else None, self.history, self.monitor)
 
     def _described(self, network: Network) -> Model:
-        plan, classes, bands = self.plan, self.run.data.classes, self.run.data.bands
+        plan, classes, bands = self.plan, self.run.classes, self.run.data.bands
         preprocessing = plan.preprocessing.model_copy(
             update={"bands": bands and tuple(bands), "other_ranges": self.run.data.other_ranges}
         )
@@ -99,7 +99,7 @@ class Loop:
 
     def _source_model(self) -> Model:
         """The model from before any unlabelled image was trained on."""
-        network = architecture_of(self.plan).build(len(self.run.data.classes)).to(self.processes.device)
+        network = architecture_of(self.plan).build(len(self.run.classes)).to(self.processes.device)
         network.load_state_dict(self.step.student.state_dict() | self.source_tensors)
         return self._described(network.eval())
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from copt_uda.classes import ClassSet
 from copt_uda.inference.model_file import Model
 from copt_uda.inference.segmenter import Segmenter
 
@@ -21,6 +22,8 @@ from .monitor import Monitor
 class Run:
     plan: Plan
     data: Data
+    classes: ClassSet
+    """The data's, in the colours that the model gets."""
     loader: Loader
     folder: RunFolder
     processes: Processes

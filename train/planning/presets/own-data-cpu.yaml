@@ -8,7 +8,7 @@ data: {crop: 224, crops: aimed, max_class_share: null, centred_labels: true, sca
 rare_classes: {share: 0.5, weighting: root, min_pixels: 0, crop_pixels: 0}
 optimizer: {lr: 3e-5, head_lr: 2e-3}
 dice: {weight: 1}
-teacher: {start: 0.65, decay: null, threshold: 0.9}
+teacher: {start: 0.65, decay: null, threshold: 0.9, text: true}
 mix: {weight: null}
 masking: {ratio: 0.3, zoom: 1.5, mirror: true}
 colour: {kind: camera, hue_probability: 0.25, blur_probability: 0.3, source: true}

@@ -7,7 +7,7 @@ data: {crop: 448, crops: aimed, max_class_share: null, centred_labels: true, sca
 rare_classes: {share: 0.5, weighting: root, min_pixels: 0, crop_pixels: 0}
 optimizer: {lr: 1.4e-5, head_lr: 5e-4}
 dice: {weight: 1}
-teacher: {start: 0.5, decay: null, threshold: 0.9, mirror: true}
+teacher: {start: 0.5, decay: null, threshold: 0.9, text: true, mirror: true}
 mix: {weight: null}
 masking: {ratio: 0.3, zoom: 1.5, mirror: true}
 colour: {kind: camera, hue_probability: 0.25, blur_probability: 0.3, source: true}
