@@ -167,7 +167,7 @@ CORNERS = [[8, 4], [39, 4], [39, 29], [8, 29]]
 def test_labelme(car, folder):
     labelme(("car", *car), ("Traffic light", "rectangle", [[16, 10], [23, 19]]), folder=folder)
     data = load(FOLDER.replace("lab}", folder + "}"))
-    assert np.array_equal(labels_of(data.source), [EXPECTED]) and "b.png in img has no .json file" in data.notices[0]
+    assert np.array_equal(labels_of(data.source), [EXPECTED]) and "b.png in img has no label file" in data.notices[0]
 
 
 def test_labelme_circles_holes_and_void():
@@ -194,6 +194,13 @@ def test_a_wrong_labelme_shape_is_named(shape, more, message):
     labelme(shape, **more)
     with pytest.raises(UserError, match=f"a.json.*{message}"):
         load(FOLDER)
+
+
+@pytest.mark.parametrize(("first", "hole"), [("ground", 255), ("background", 0)])
+def test_a_labelme_hole_is_undrawn_unless_background_is_a_class(first, hole):
+    labelme(*((name, "rectangle", [[x, x], [40, 40]]) for x, name in enumerate([first, "car", "_background_"])))
+    (indices,) = labels_of(load(FOLDER.replace("ground", first) + "\nundrawn: ignore").source)
+    assert indices.diagonal()[[0, 1, 2, 45]].tolist() == [0, 1, hole, 255]
 
 
 def test_slivers_are_ignored_only_where_the_first_class_is_drawn():

@@ -27,8 +27,7 @@ def check(
     assignments: SetOption = None,
     as_json: JsonOption = False,
     sheet: Annotated[
-        Path,
-        typer.Option(metavar="PNG", help="Where to draw some images, their labels and the class shares."),
+        Path, typer.Option(metavar="PNG", help="Where to draw some images, their labels and the class shares.")
     ] = Path("data-check.png"),
 ) -> None:
     """Read every image and label, count the classes, and list every problem."""

@@ -29,7 +29,7 @@ def findings(catalogue: Catalogue, surveys: Mapping[str, Survey], ranges: dict[s
                 entry["range"] = used
         if split.labelled:
             entry["pixels"] = dict(zip(split.classes.names, survey.counts.sum(0).tolist(), strict=True))
-    result["notices"] = list(map(printable, notices(surveys, ranges, catalogue.mirror_twins)))
+    result["notices"] = list(map(printable, notices(surveys, ranges)))
     problems = problems_of(surveys.values())
     try:
         model_ranges(catalogue, surveys, ranges)

@@ -35,8 +35,6 @@ class Data:
     """What the images of source, target and val are read with."""
     model_ranges: ModelRanges
     flip: bool
-    mirror_twins: list[str]
-    """The classes whose names turned `flip` off."""
 
     @property
     def classes(self) -> ClassSet:
@@ -54,7 +52,7 @@ class Data:
 
     @property
     def notices(self) -> list[str]:
-        return notices(self.surveys, self.ranges, self.mirror_twins)
+        return notices(self.surveys, self.ranges)
 
     @property
     def other_ranges(self) -> tuple[Range, ...]:
@@ -124,8 +122,8 @@ def load_data(catalogue: Catalogue, needs_target: bool) -> Data:
     if val and val.split.classes != source.split.classes:
         raise UserError(f"{source.split.name} and {val.split.name} have different classes. Change data.val.")
     objects, ranges = catalogue.distance_classes(source.split), ranges_of(catalogue, surveys)
-    kept, twins = model_ranges(catalogue, surveys, ranges), catalogue.mirror_twins
-    return Data(source, target, labelled, val, objects, catalogue.range, ranges, kept, catalogue.flip, twins)
+    kept = model_ranges(catalogue, surveys, ranges)
+    return Data(source, target, labelled, val, objects, catalogue.range, ranges, kept, catalogue.flip)
 
 
 def problems_of(surveys: Iterable[Survey]) -> list[str]:
@@ -139,13 +137,9 @@ def refuse_problems(surveys: Iterable[Survey]) -> None:
         raise UserError("\n  ".join(["The data cannot be used:", *problems[:PROBLEMS_SHOWN], *more]))
 
 
-def notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None], mirror_twins: list[str]) -> list[str]:
+def notices(surveys: Mapping[str, Survey], ranges: Mapping[str, Range | None]) -> list[str]:
     """What a user should know about data that can be used all the same."""
     said = [remark for role, surveyed in surveys.items() for remark in remarks(role, surveyed)]
-    if mirror_twins:
-        said.append(
-            f"Images are not mirrored, as that would swap {listing(mirror_twins, 4)}. `flip: true` mirrors them."
-        )
     if (labelled := surveys.get("labelled")) and labelled.split.samples:
         count, total = len({sample.image for sample in labelled.split.samples}), len(surveys["target"].split.samples)
         said.append(f"{count:,} of the {total:,} target images have labels, and are trained on with them.")

@@ -62,7 +62,7 @@ def draw_sheet(surveys: dict[str, Survey], ranges: dict[str, Range | None], path
         bars = right.subplots()
         drawn = bars.barh(range(len(classes)), 100 * pixels / max(pixels.sum(), 1), color=hex_colours(classes))
         bars.margins(x=0.2)
-        bars.set(xlabel="% of the labelled source pixels", ylim=(len(classes) - 0.5, -0.5))
+        bars.set(xlabel="% of source labels", ylim=(len(classes) - 0.5, -0.5))
         left.supxlabel("Ignored pixels are black.", fontsize=9)
         if len(classes) <= MOST_NAMES:
             bars.set_yticks(range(len(classes)), short(classes.names))

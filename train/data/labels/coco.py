@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image
 from pycocotools import mask as run_lengths
 
-from copt_uda.classes import IGNORE, class_key
+from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError
 from copt_uda.io.raster import Header, turned_size
 
-from .encoding import LabelEncoding, Labels, Reader
-from .shapes import AGAIN, OTHER_JSON, UNDRAWN, as_points, box_corners, check_inside, finished, read_json
+from .encoding import UNDRAWN, LabelEncoding, Labels, Reader
+from .shapes import AGAIN, OTHER_JSON, as_points, box_corners, check_inside, finished, read_json
 
 _PACKED_RUNS = re.compile(r"(?:[P-o]{0,6}[0-O])+")
 Size = tuple[int, int]
@@ -83,11 +83,10 @@ def _draw(
     size = stored if stated == stored else image.size
     # Label Studio states a turned photo's stored size, and scales what was drawn upright to that.
     canvas_size = image.size if encoding.masks_drawn == "upright" else size
-    layers, first_class_drawn = [], False
+    layers = []
     for shape in shapes:
         where, name = f"{path}: annotation {shape.id}", names[str(shape.category)]
         index = encoding.index_of(name, where)
-        first_class_drawn |= index == 0 and class_key(name) not in encoding.erasers
         if not shape.segmentation and index != IGNORE:
             raise UserError(
                 f"{where} has a box but no segmentation. Export the labels with polygons or masks, or name {name!r} "
@@ -98,7 +97,7 @@ def _draw(
     canvas = np.full(canvas_size[::-1], UNDRAWN, np.uint16, order="F")  # as pycocotools' masks lie in memory
     for _, index, runs in sorted(layers, key=lambda layer: layer[0]):
         np.copyto(canvas, np.uint16(index), where=run_lengths.decode(runs).view(bool))
-    labels = finished(canvas, encoding, first_class_drawn)
+    labels = finished(canvas, encoding, any(map(encoding.is_first_class, {names[str(s.category)] for s in shapes})))
     return labels._replace(indices=encoding.turned_upright(labels.indices, image, path)) if size == stored else labels
 
 

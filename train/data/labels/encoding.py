@@ -11,6 +11,11 @@ from copt_uda.data_file import REST, DataFile, Drawn, Empty, Folders, Label, is_
 from copt_uda.errors import UserError
 from copt_uda.io.raster import Header, Pixels, upright
 
+UNDRAWN = 256
+"""What a canvas of class indices holds where no shape covers it."""
+HOLE = "_background_"
+"""LabelMe's name for a shape that erases others."""
+
 
 class Clue(IntFlag):
     """What one label file may show of a fault that only its whole set can confirm."""
@@ -68,10 +73,14 @@ class LabelEncoding:
 
     def index_of(self, name: str, where: str) -> int:
         """For a name in an annotation file."""
-        index = self.names.get(class_key(name), IGNORE if self.ignore_rest else None)
+        index = self.names.get(HOLE if name == HOLE else class_key(name), IGNORE if self.ignore_rest else None)
         if index is None:
             raise UnknownLabelError(f"{where} has the unknown class {name[:60]!r}. {self.fix}", [name[:60]])
         return index
+
+    def is_first_class(self, name: str) -> bool:
+        """Whether a shape of this name shows that the first class is drawn."""
+        return name != HOLE and self.names.get(class_key(name)) == 0 and class_key(name) not in self.erasers
 
     def turned_upright(self, indices: Pixels, image: Header, path: Path) -> Pixels:
         """For labels that fit a photo both with and without its EXIF rotation."""
@@ -105,9 +114,9 @@ def encoding_of(file: DataFile, folders: Folders, path: Path, *, in_target: bool
 
     typed_undrawn = folders.undrawn or file.undrawn
     undrawn = model.get(class_key(typed_undrawn), IGNORE) if typed_undrawn else None
-    names = {"background": undrawn if undrawn and undrawn != IGNORE else 0, "ignore": IGNORE}  # LabelMe's own two
-    names |= {class_key(name): IGNORE for name in file.classes.values()} | in_use
+    names = {class_key(name): IGNORE for name in file.classes.values()} | in_use
     names |= {class_key(str(label)): index for label, index in labels.items() if folders.classes or index == IGNORE}
+    names = {HOLE: names.get("background", UNDRAWN), "background": 0, "ignore": IGNORE} | names
     erasers = [class_key(str(label)) for label, name in classes.items() if class_key(name) == "background"]
 
     unstated = next((value for value in (255, 1) if ignore_rest and value not in indices), None)

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from copt_uda.classes import class_key
 from copt_uda.errors import UserError
 from copt_uda.io.raster import Header, check_size
 
-from .encoding import LabelEncoding, Labels
-from .shapes import AGAIN, OTHER_JSON, UNDRAWN, as_points, check_inside, finished, read_json
+from .encoding import UNDRAWN, LabelEncoding, Labels
+from .shapes import AGAIN, OTHER_JSON, as_points, check_inside, finished, read_json
 
 _LEAST_POINTS = {"polygon": 3, "oriented_rectangle": 4, "rotation": 4, "point": 1, "points": 1}
 _LEAST_POINTS |= dict.fromkeys(["rectangle", "circle", "mask", "line", "linestrip"], 2)
@@ -35,15 +34,13 @@ def read(path: Path, encoding: LabelEncoding, image: Header) -> Labels:
             f"{path} was drawn on an image of {size[0]}×{size[1]}, but its image is {image.size[0]}×"
             f"{image.size[1]}. Use the images that were annotated."
         )
-    canvas, first_class_drawn = Image.new("I", image.size, UNDRAWN), False
+    canvas = Image.new("I", image.size, UNDRAWN)
     for number, shape in enumerate(content["shapes"], 1):
         where = f"{path}: shape {number}"
         if not isinstance(shape, dict) or not isinstance(shape.get("label"), str | int):
             raise UserError(f"{where} has no label. {AGAIN}")
-        name = str(shape["label"])
-        index = encoding.index_of(name, where)
-        first_class_drawn |= index == 0 and name != "_background_" and class_key(name) not in encoding.erasers
-        _paint(canvas, shape, index, where)
+        _paint(canvas, shape, encoding.index_of(str(shape["label"]), where), where)
+    first_class_drawn = any(encoding.is_first_class(str(shape["label"])) for shape in content["shapes"])
     return finished(np.asarray(canvas), encoding, first_class_drawn)
 
 

@@ -12,13 +12,11 @@ from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError
 from copt_uda.io.raster import Header
 
-from .encoding import Clue, LabelEncoding, Labels
+from .encoding import UNDRAWN, Clue, LabelEncoding, Labels
 
 MAX_BYTES = 1_000_000_000
 OVERHANG = 0.1
 """How far past an image's edge a point may lie, as a share of its side. Tools let outlines overshoot a little."""
-UNDRAWN = 256
-"""What a canvas of class indices holds until a shape covers it."""
 AGAIN = "Correct it, or export the labels again."
 EXPORT = "Export the labels from the annotation tool as COCO JSON (with polygons), or as PNG masks."
 OTHER_JSON = f"is neither COCO JSON (images, annotations, categories) nor LabelMe JSON (shapes). {EXPORT}"

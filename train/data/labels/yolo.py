@@ -12,8 +12,8 @@ from copt_uda.errors import UserError
 from copt_uda.io.files import read_text
 from copt_uda.io.raster import Header
 
-from .encoding import LabelEncoding, Labels, UnknownLabelError
-from .shapes import AGAIN, UNDRAWN, Points, as_points, box_corners, check_inside, check_length, finished
+from .encoding import UNDRAWN, LabelEncoding, Labels, UnknownLabelError
+from .shapes import AGAIN, Points, as_points, box_corners, check_inside, check_length, finished
 
 _ROUNDING = 0.05
 """In pixels. With few decimals, a point on a pixel's edge is written as just short of it."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from copt_uda.classes import MAX_CLASSES
 from copt_uda.cli import quoted
 from copt_uda.data_file import DataFile, read_data_file
-from copt_uda.errors import UserError
+from copt_uda.errors import UserError, listing
 from copt_uda.io.images import Range
 
 from ...config.schema import DataConfig
@@ -38,13 +38,8 @@ class Catalogue:
         return self.file.range if self.file else None
 
     @property
-    def mirror_twins(self) -> list[str]:
-        """The classes that turn mirroring off, as it would swap them. None do if the data file says `flip`."""
-        return self.file.class_set().mirror_twins() if self.file and "flip" not in self.file.model_fields_set else []
-
-    @property
     def flip(self) -> bool:
-        return not self.mirror_twins and (self.file is None or self.file.flip)
+        return self.file is None or (self.file.flip and not _mirror_twins(self.file))
 
     def distance_classes(self, source: Split) -> list[str]:
         if self.file:
@@ -56,9 +51,13 @@ class Catalogue:
         if not self.file:
             name = getattr(self.config, role, None)
             return named_split(name, Path(self.config.root), role != "target", role) if name else None
-        sets = _sets(self.file, self.path, role)
+        if not (sets := _sets(self.file, self.path, role)):
+            return None
         name = f"{self.path.name} {'target labels' if role == 'labelled' else role}"
-        return fill_split(Split(name, Path(sets[0].folder), self.file.class_set()), role, sets) if sets else None
+        split = Split(name, Path(sets[0].folder), self.file.class_set())
+        if role == "source" and (twins := listing(_mirror_twins(self.file), 4)):
+            split.notices.append(f"Images are not mirrored, as that would swap {twins}. `flip: true` mirrors them.")
+        return fill_split(split, role, sets)
 
     def check_paths(self, needs_target: bool) -> None:
         """Refuse at once a data file that names something that does not exist."""
@@ -74,12 +73,17 @@ class Catalogue:
 def _read(path: Path) -> DataFile:
     if not path.exists():
         moved = moved_to(path, [Path(), *Path.cwd().parents[:3]]) or next(Path().glob(f"*/{path.name}"), None)
-        place = quoted(str(moved or f"NEW_PLACE/{path.name}"))
+        place = quoted(moved or f"NEW_PLACE/{path.name}")
         raise UserError(f"There is no data file {path}. If the project has moved, pass --data {place}")
     file = read_data_file(path)
     if len(file.class_set()) > MAX_CLASSES:
         raise UserError(f"{path} has more than {MAX_CLASSES} classes, the limit for a model.")
     return file
+
+
+def _mirror_twins(file: DataFile) -> list[str]:
+    """The classes that turn mirroring off. None do if the file says `flip`."""
+    return [] if "flip" in file.model_fields_set else file.class_set().mirror_twins()
 
 
 def _sets(file: DataFile, path: Path, role: Role) -> list[ImageSet]:

@@ -60,9 +60,8 @@ def _synthia(root: Path) -> list[ImageSet]:
 
 def _cityscapes(part: str, root: Path) -> list[ImageSet]:
     """The test labels are placeholders."""
-    images, labels = (
-        _place(root / "cityscapes", f"{f}/{part}", f"{f}_trainvaltest") for f in ("leftImg8bit", "gtFine")
-    )
+    images = _place(root / "cityscapes", f"leftImg8bit/{part}", "leftImg8bit_trainvaltest")
+    labels = _place(root / "cityscapes", f"gtFine/{part}", "gtFine_trainvaltest")
     kinds = {"*_gtFine_labelIds.png": LABEL_IDS, "*_gtFine_labelTrainIds.png": TRAIN_IDS}
     return [_benchmark(images, "_leftImg8bit.png", None if part == "test" else labels, kinds)]
 
@@ -170,5 +169,5 @@ def named_split(name: str, root: Path, labelled: bool, role: Role = "val") -> Sp
         image_set.encoding = image_set.encoding if labelled else None
         image_set.if_missing = "Unzip the data set there, or pass the folder that holds the data sets as --data."
         if moved:
-            image_set.if_missing = f"If the project has moved, pass --data {quoted(str(moved))}"
+            image_set.if_missing = f"If the project has moved, pass --data {quoted(moved)}"
     return fill_split(Split(name, Path(sets[0].folder), record.class_set, official_size), role, sets)

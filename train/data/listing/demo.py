@@ -89,13 +89,7 @@ class _Scene:
         x = self.centre + self.rng.uniform(-0.7, 0.7) * half_road
         self._paint("car", "rectangle", x - 9 * scale, y - 17 * scale, x + 9 * scale, y - 9 * scale)
         self._paint(
-            "car",
-            "rectangle",
-            x - 7 * scale,
-            y - 15 * scale,
-            x + 7 * scale,
-            y - 11 * scale,
-            colour=(200, 220, 230),
+            "car", "rectangle", x - 7 * scale, y - 15 * scale, x + 7 * scale, y - 11 * scale, colour=(200, 220, 230)
         )
         self._paint("car", "rectangle", x - 13 * scale, y - 10 * scale, x + 13 * scale, y - 2 * scale)
         for wheel in (x - 11 * scale, x + 6 * scale):
@@ -105,13 +99,7 @@ class _Scene:
         x = self._kerbside(half_road)
         self._paint("person", "ellipse", x - 4 * scale, y - 19 * scale, x + 4 * scale, y)
         self._paint(
-            "person",
-            "ellipse",
-            x - 3 * scale,
-            y - 24 * scale,
-            x + 3 * scale,
-            y - 18 * scale,
-            colour=(225, 175, 140),
+            "person", "ellipse", x - 3 * scale, y - 24 * scale, x + 3 * scale, y - 18 * scale, colour=(225, 175, 140)
         )
 
     def _sign(self, y: float, scale: float, half_road: float) -> None:

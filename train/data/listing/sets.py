@@ -13,7 +13,7 @@ from copt_uda.io.images import IMAGE_SUFFIXES
 from copt_uda.io.results import is_result
 
 from ..labels.encoding import LabelEncoding, Reader
-from ..labels.formats import FILE_PER_IMAGE, FILE_PER_SET
+from ..labels.formats import FILE_PER_IMAGE, FILE_PER_SET, MASKS, Format
 from ..labels.masks import MASK_EVENNESS
 from ..labels.shapes import no_shapes
 from .pairing import EQUAL_STEMS, Pairing, files_named, grouped, pair
@@ -142,11 +142,10 @@ class _Lister:
         return encoding.empty != "unlabelled"
 
     def _from_folder(self, folder: Path, encoding: LabelEncoding) -> list[Sample]:
-        suffixes, files, pairing = self._paired_files(folder)
-        label_of = self._one_to_one(pairing, folder)
-        read, samples = FILE_PER_IMAGE[suffixes], []
+        label_format, files, pairing = self._paired_files(folder)
+        label_of, samples = self._one_to_one(pairing, folder), []
         for image, label in label_of.items():
-            samples.append(self._sample(image, f"{folder}/{label}", partial(read, folder / label)))
+            samples.append(self._sample(image, f"{folder}/{label}", partial(label_format.read, folder / label)))
         example = f"{file_name(samples[0].image)} pairs with {file_name(samples[0].label or '')}"
         if pairing.rule != EQUAL_STEMS and not self.set.benchmark_ending:
             self.note(f"In {self.folder}, {example}, by the rule {pairing.rule[0]} with {pairing.rule[1]}.")
@@ -159,46 +158,47 @@ class _Lister:
                 "the images, or name the labels under `exclude`."
             )
         lacking = [image for image in self.images if image not in pairing.labels]
-        if ".txt" in suffixes:  # an image without objects needs no file, and stands in for it
+        without_file = label_format.without_file
+        if lacking and without_file == "empty":  # the image stands in for the file that it does not need
             blank = sum((folder / label).is_file() and not (folder / label).stat().st_size for label in used)
             if self._keeps_empty(lacking, len(lacking) + blank, len(self.images), f"no file in {folder}", encoding):
                 samples += [self._sample(image, f"{self.folder}/{image}", no_shapes) for image in lacking]
-        elif self.role != "labelled" and suffixes != IMAGE_SUFFIXES and lacking:
-            self.note(f"{_files(lacking, 'image')} in {self.folder} {_have(lacking)} no {suffixes[0]} file: left out.")
+        elif self.role != "labelled" and without_file == "left out" and lacking:
+            self.note(f"{_files(lacking, 'image')} in {self.folder} {_have(lacking)} no label file: left out.")
         elif self.role != "labelled" and (lacking := without_previews(lacking, list(label_of))):
             self.fault(
                 f"{_files(lacking, 'image')} in {self.folder} {_have(lacking)} no mask in {folder}, where {example}. "
                 f"Add the masks, or {'remove the images' if self.set.benchmark_ending else 'use `exclude`'}."
             )
-        if suffixes == IMAGE_SUFFIXES and encoding.undrawn is not None:
+        if label_format is MASKS and encoding.undrawn is not None:
             self.note(f"`undrawn` does nothing for the masks in {folder}. To ignore a value, name it under `ignore`.")
         return samples
 
-    def _paired_files(self, folder: Path) -> tuple[tuple[str, ...], list[str], Pairing]:
+    def _paired_files(self, folder: Path) -> tuple[Format, list[str], Pairing]:
         """The folder's label format, its files of that format, and how they pair."""
-        left_out, formats = sorted(set(self.files) - set(self.images)), []
-        for suffixes in FILE_PER_IMAGE:
-            files = fnmatch.filter(files_but(folder, suffixes, [self.folder]), self.set.label_pattern)
-            if suffixes == IMAGE_SUFFIXES:
+        left_out, files_of = sorted(set(self.files) - set(self.images)), {}
+        for label_format in FILE_PER_IMAGE:
+            files = fnmatch.filter(files_but(folder, label_format.suffixes, [self.folder]), self.set.label_pattern)
+            if label_format is MASKS:
                 shared = folder.resolve() == self.folder.resolve()
                 files = sorted(self.masks) if shared else _without_extras(folder, files)
             if files := [name for name in files if not self.set.exclude.matches(name)]:
-                formats.append((suffixes, files, pair(self.images, files, left_out)))
-        if not formats:
+                files_of[label_format] = files
+        if not files_of:
             raise missing_labels(self.role, folder)
-        usable = [each for each in formats if each[2].labels]
+        pairings = {label_format: pair(self.images, files, left_out) for label_format, files in files_of.items()}
+        usable = [label_format for label_format, pairing in pairings.items() if pairing.labels]
         if not usable:
-            raise self._no_pairs(folder, formats[0][1])
-        # LabelMe and YOLO files often lie beside copies of their images.
-        if len(usable) > 1 and usable[0][0] == IMAGE_SUFFIXES and evenness_of(folder / usable[0][1][0]) < MASK_EVENNESS:
-            return usable[1]
-        return usable[0]
+            raise self._no_pairs(folder, next(iter(files_of.values())))
+        if MASKS in usable and len(usable) > 1 and evenness_of(folder / files_of[MASKS][0]) < MASK_EVENNESS:
+            usable.remove(MASKS)  # LabelMe and YOLO files often lie beside copies of their images
+        return usable[0], files_of[usable[0]], pairings[usable[0]]
 
     def _no_pairs(self, folder: Path, files: list[str]) -> UserError:
         fix = "Their stems must be equal but for a constant prefix or suffix, and their sub-folders must correspond."
         if len(files) <= 6 and files[0].lower().endswith(".json"):
             fix = f"If that is a COCO file, name the file itself as `labels`: {folder / files[0]}"
-        elif all(re.search(r"_000\d$", without_suffix(image)) for image in self.images):
+        elif {"_0000", "_0001"} <= {without_suffix(image)[-5:] for image in self.images}:
             fix = (
                 "Names that end in _0000, _0001 and so on are the channels of one image, as in nnU-Net. Choose one in "
                 'every set, as with `include: "*_0000.*"`, or save each image as one TIFF with a band for each channel.'

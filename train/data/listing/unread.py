@@ -41,7 +41,7 @@ def nothing_in(folder: Path, wanted: str) -> str:
         for file in files:
             if file.name.lower().endswith(tuple(suffixes.split())):
                 start = "" if file == folder else f"{folder} holds no {wanted}. "
-                return f"{start}{file} is {fix.format(quoted(str(file)))}"
+                return f"{start}{file} is {fix.format(quoted(file))}"
     if folder.is_file():
         return f"{folder} is a file, where a folder of {wanted} is needed. Name its folder."
     if folder.is_symlink() and not folder.exists():
