@@ -122,6 +122,7 @@ def test_iou_equals_cityscapesscripts():
 
 def test_a_published_checkpoint_is_scored_drawn_and_fine_tuned():
     build("gta2cs")
+    next(Path("data/cityscapes/leftImg8bit/val").rglob("*.png")).unlink()
     torch.save({"state_dict": checkpoint("hrda-b0", ("model.", "imnet_model."))}, "mic.pth")
     assert "mIoU" in ok("copt-eval mic.pth --tsne tsne.png --set data.crop=128 --set data.size=256x128").out
     assert Image.open("tsne.png").width > 1000

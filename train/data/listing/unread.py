@@ -28,7 +28,10 @@ _FIXES = {
     ".nii .nii.gz .nrrd .mha": (
         "a volume. Save each slice as a TIFF, with its values unchanged. Cut images and masks along the same axis."
     ),
-    ".dcm": "DICOM. Convert each image with DCMTK: dcmj2pnm +on2 {} OUT.png",
+    ".dcm": (
+        "DICOM. Export masks from the annotation tool as PNG, since converting rescales their values. Convert each "
+        "image with DCMTK: dcmj2pnm +on2 {} OUT.png"
+    ),
     ".heic .heif .avif .jp2 .jxl .psd": "an image format that is not read. Convert it: magick {} -delete 1--1 OUT.png",
     ".zip .tar .tar.gz .tgz .7z .rar": "an archive. Unpack it, and name the folder.",
 }
