@@ -24,11 +24,6 @@ class Header(NamedTuple):
     """Whether the samples are anything but bytes."""
     may_lack_data: bool = False
     geo: bool = False
-    more_pages: bool = False
-
-    @property
-    def deep(self) -> bool:
-        return self.needs_range
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def test_things_get_their_indices_and_a_bad_file_is_skipped():
     [
         ("classes: {300: Building, 5: tree, 7: SKY}\nignore: 9", 7, 9, None),
         ("classes: {0: building, 1: tree, 255: sky}", 255, 254, "`ignore: 254`"),
-        ('classes: {"#ff0000": building, "#00ff00": tree, "#0000ff": sky}', 2, 255, '["building", "tree", "sky"]'),
+        ('classes: {"#ff0000": building, "#00ff00": tree, "#0000ff": sky}', 2, 255, None),
     ],
 )
 def test_a_data_file_gives_the_values_and_uncertain_pixels_are_ignored(described, sky, unlabelled, advice):

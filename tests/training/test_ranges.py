@@ -43,6 +43,16 @@ def test_validation_scores_what_is_predicted_for_another_cameras_images():
 def test_scoring_keeps_a_stated_range():
     ok(f"{TRAIN} --steps 1 --set data.target_range=[0,60000] --out run")
     assert json.loads(ok("copt-eval run --json").out)["iou"] == metrics("run")["iou"]
+    ok("copt-predict run night")  # which keeps few grey levels under that range
+
+
+def test_a_validation_image_that_prediction_would_refuse_stops_training_before_it_starts():
+    tifffile.imwrite("val/images/1.tif", scene(1)[0].astype(np.uint16), photometric="rgb")
+    message = refused(f"{TRAIN} --out run")
+    assert "val/images/1.tif nearly blank" in message and not Path("run/last.pt").exists()
+    ok(f"{TRAIN} --steps 1 --out run {message.partition('or pass ')[2].strip().removesuffix('.')}")
+    ok("copt-eval run")
+    ok("copt-predict run val/images")
 
 
 def test_other_bands_make_another_run():
