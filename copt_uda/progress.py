@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Self, TypeVar
 
@@ -13,13 +14,14 @@ from rich.console import Console
 from .cli import printable, say
 
 T = TypeVar("T")
-SECONDS_BETWEEN_LINES = 30
+SECONDS_BETWEEN_LINES = 10
+_tracked: ContextVar["Progress | None"] = ContextVar("tracked", default=None)
 
 
 class Progress:
     def __init__(self, title: str, total: int, *, done: int = 0, quiet: bool = False):
         self.title, self.total, self.done, self.quiet = title, total, done, quiet
-        self.last_line, self.done_by_then = time.monotonic(), done
+        self.last_line, self.done_by_then = time.monotonic(), float(done)
         self.bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
@@ -46,21 +48,36 @@ class Progress:
 
     def advance(self) -> None:
         self.done += 1
-        self.bar.advance(self.task)
+        self.bar.update(self.task, completed=self.done)
 
-    def line(self, details: str = "") -> str:
+    def line(self, details: str = "", part: float = 0) -> str:
         """How far the work is and how long is left at the pace since the last line, as later steps may be slower."""
-        now = time.monotonic()
-        left = (now - self.last_line) / max(self.done - self.done_by_then, 1) * (self.total - self.done)
-        self.last_line, self.done_by_then = now, self.done
+        now, done = time.monotonic(), self.done + part
+        left = (now - self.last_line) / (done - self.done_by_then or 1) * (self.total - done)
+        self.last_line, self.done_by_then = now, done
         parts = [f"{self.title} {self.done}/{self.total}", details, f"{timedelta(seconds=round(left))} left"]
         return "  ".join(filter(None, parts))
+
+    def show(self, part: float = 0) -> None:
+        """`part` is the share of the next item that is done."""
+        self.bar.update(self.task, completed=self.done + part)
+        if self.bar.disable and not self.quiet and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
+            say(self.line(f"and {part:.0%} of the next" if part else "", part), sys.stderr)
 
 
 def track(items: Iterable[T], title: str, total: int, *, quiet: bool = False) -> Iterator[T]:
     with Progress(title, total, quiet=quiet) as progress:
         for item in items:
-            yield item
+            _tracked.set(progress)
+            try:
+                yield item
+            finally:
+                _tracked.set(None)
             progress.advance()
-            if progress.bar.disable and not quiet and time.monotonic() - progress.last_line > SECONDS_BETWEEN_LINES:
-                say(progress.line(), sys.stderr)
+            progress.show()
+
+
+def report_part(done: int, total: int) -> None:
+    """Show how far the work on one item is, if `track` is handing out items."""
+    if (progress := _tracked.get()) and done < total:
+        progress.show(done / total)

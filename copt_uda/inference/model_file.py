@@ -22,10 +22,11 @@ from ..models.state import State, load_exactly, read_file, tensors_in
 from ..models.windows import sliding_bands
 from ..precision import has_bfloat16
 from ..schema import Schema
+from .location import MODEL_NAME as MODEL_NAME
+from .location import find_model
 from .preprocessing import Preprocessing
 
 FORMAT_VERSION = 3
-MODEL_NAME = "model.safetensors"
 _METADATA_KEY = "copt_uda"
 _PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**21}
 """In a batch of windows."""
@@ -57,7 +58,8 @@ class Model:
 
         if window is None:
             return iter([predict(images)])
-        return sliding_bands(predict, images, window, max(_PIXELS_AT_ONCE[device.type] // window**2, 1))
+        batch = max(_PIXELS_AT_ONCE[device.type] // window**2, 1)
+        return sliding_bands(predict, images, window, batch, self.preprocessing.overlap_pixels)
 
 
 class _Description(Schema):
@@ -100,11 +102,7 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(location: str | Path) -> Model:
     """Load a run folder, a `model.safetensors`, or a published DAFormer, HRDA, MIC or CoPT checkpoint."""
-    path = Path(location)
-    if path.is_dir():
-        path /= MODEL_NAME
-        if not path.exists():
-            raise UserError(f"{location} holds no {MODEL_NAME}. A run writes one with its first checkpoint.")
+    path = find_model(location)
     state = tensors_in(read_file(path, "a model"))
     description = _read_description(path)
     if path.name == MODEL_NAME and path.with_name("last.pt").exists() and not path.with_name("metrics.json").exists():

@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import onnx
-from onnxscript import GraphBuilder, ir
+from onnxscript import GraphBuilder, ir, optimizer
 
-from .preprocessing import Preprocessing
+from .preprocessing import Preprocessing, fitted_size, shrink_rows, shrinks_by_area
 
-OPSET = 18
+OPSET = 20
+"""The first with a GELU node. OpenCV crashes on the nodes that stand in for one."""
 FLOAT, DOUBLE, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.INT64, ir.DataType.BOOL
 ROWS, COLUMNS = 2, 3
 
@@ -30,14 +32,23 @@ def whole_model(
     builder = GraphBuilder(graph)
     op, image = builder.op, builder.input("image", FLOAT, [1, 3, *sides])
 
-    fitted = op.Identity(_fit(op, image, rule.size) if rule.size else image)
+    fitted = image
+    if rule.size:
+        fitted = _resize(op, image, size, fitted_size(size, rule.size)) if size else _fit(op, image, rule.size)
+    fitted = op.Identity(fitted)
     predict: Step = partial(_run, network.graph)
-    for axis in (COLUMNS, ROWS) if rule.window else ():
-        predict = partial(_slide, predict, rule, axis)
+    if rule.window and not (size and max(fitted_size(size, rule.size)) <= rule.window):
+        predict = partial(_slide, partial(_slide, predict, rule, COLUMNS), rule, ROWS)
     averaged = op.Identity(predict(op, fitted))
-    shape = op.Concat([1, len(values)], op.Shape(image, start=ROWS), axis=0)
+    shape = [1, len(values), *sides] if size else op.Concat([1, len(values)], op.Shape(image, start=ROWS), axis=0)
     logits = op.Resize(averaged, None, None, shape, mode="linear", coordinate_transformation_mode="half_pixel")
+    model = ir.Model(graph, ir_version=network.ir_version, producer_name="copt-uda")
+    if size:  # what depends on the size alone becomes a constant
+        graph.outputs.extend([fitted, logits])
+        optimizer.fold_constants(model)
+        logits, fitted = graph.outputs.pop(), graph.outputs.pop()
     mask = op.Gather(list(values), op.ArgMax(logits, axis=1, keepdims=0))
+    mask = op.Reshape(mask, [1, *sides]) if size else mask  # OpenCV 4 would add an axis
 
     for number, node in enumerate(graph.all_nodes()):  # the builder repeats its names in loops and branches
         node.name = f"{node.op_type}.{number}"
@@ -48,7 +59,10 @@ def whole_model(
     for value, name, kind, first in ((logits, "logits", FLOAT, [1, len(values)]), (mask, "mask", INT64, [1])):
         value.dtype, value.shape = kind, ir.Shape([*first, *sides])
         builder.add_output(value, name)
-    return ir.to_proto(ir.Model(graph, ir_version=network.ir_version, producer_name="copt-uda"))
+    graph.outputs.append(fitted)  # the check against PyTorch reads it, even if nothing else does
+    optimizer.remove_unused_nodes(model)
+    graph.outputs.pop()
+    return ir.to_proto(model)
 
 
 def _run(network: ir.Graph, op: Any, pixels: Any) -> Any:
@@ -65,14 +79,20 @@ def _run(network: ir.Graph, op: Any, pixels: Any) -> Any:
 def _slide(predict: Step, rule: Preprocessing, axis: int, op: Any, maps: Any) -> Any:
     """The average of `predict` over windows along one axis, as in `sliding_bands`."""
     assert rule.window
-    length, step = _length(op, maps, axis), rule.window // 2
+    length, overlap = _length(op, maps, axis), rule.overlap_pixels
+    step = rule.window // 2 if overlap is None else rule.window - overlap
     side = op.Min(length, [rule.window])
     last = op.Sub(length, side)
-    count = op.Add(op.Div(op.Add(last, step - 1), step), 1)
-    weights = _along(op, op.ConstantOfShape(side, value=ir.tensor([1.0], FLOAT)), axis)
+    steps = op.Div(op.Add(last, step - 1), step)
+    from_start = op.Range(1, op.Squeeze(op.Add(side, 1)), 1)
+    from_edge = op.Min(from_start, 1 if overlap is None else op.Sub(op.Add(side, 1), from_start))
+    weights = _along(op, op.Cast(from_edge, to=FLOAT), axis)
 
     def add_window(op: Any, number: Any, going: Any, total: Any, cover: Any) -> list[Any]:
-        start = op.Min(op.Mul(number, step), last)
+        if overlap is None:
+            start = op.Min(op.Mul(number, step), last)
+        else:
+            start = op.Div(op.Mul(number, last), op.Max(steps, 1))
         logits = predict(op, op.Slice(maps, start, op.Add(start, side), [axis]))
         placing = op.Concat(start, op.Sub(last, start), axis=0), None, [axis]
         total = op.Add(total, op.Pad(op.Mul(logits, weights), *placing))
@@ -83,7 +103,18 @@ def _slide(predict: Step, rule: Preprocessing, axis: int, op: Any, maps: Any) ->
 
     body = op.builder.subgraph(add_window, [ir.val(f"number.{axis}", INT64, []), *state()], state())
     nothing = op.ConstantOfShape([1, 1, 1, 1])
-    return op.Div(*op.Loop(op.Squeeze(count), True, nothing, nothing, body=body, _outputs=2))
+    return op.Div(*op.Loop(op.Squeeze(op.Add(steps, 1)), True, nothing, nothing, body=body, _outputs=2))
+
+
+def _resize(op: Any, image: Any, old: tuple[int, int], new: tuple[int, int]) -> Any:
+    """As `resize_image`, between known sizes, and so without a branch or float64."""
+    if old == new:
+        return image
+    if shrinks_by_area(old[0], new[0]):
+        across, down = (shrink_rows(np.eye(a, dtype=np.uint8), b) for a, b in zip(old, new, strict=True))
+        lower = op.MatMul(op.Constant(value=ir.tensor(down)), image)
+        return op.Round(op.MatMul(lower, op.Constant(value=ir.tensor(across.T))))
+    return _interpolate(op, _interpolate(op, image, COLUMNS, [new[0]]), ROWS, [new[1]])
 
 
 def _fit(op: Any, image: Any, limit: tuple[int, int]) -> Any:

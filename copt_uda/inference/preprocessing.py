@@ -14,7 +14,8 @@ from ..io.depth import ModelRanges, Range
 from ..io.raster import Pixels
 from ..schema import Schema
 
-Side = Annotated[int, Field(ge=1, le=16384)]
+MAX_SIDE = 16384
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 Size = tuple[Side, Side]
 """Width and height."""
 _ROWS_AT_ONCE = 8
@@ -25,6 +26,8 @@ class Preprocessing(Schema):
     """Images are resized to fit this, keeping their shape. None leaves them as they are."""
     window: int | None = Field(ge=2)
     """The side of the sliding windows. None predicts on the whole image at once."""
+    overlap: float | None = Field(None, ge=0, le=0.5)
+    """The least share of a window that the next one covers. None is the paper's rule: see `window_starts`."""
     range: Range | None = None
     other_ranges: tuple[Range, ...] = ()
     """Of the run's target and validation sets that `range` would spoil."""
@@ -33,6 +36,10 @@ class Preprocessing(Schema):
     """Those of a TIFF, counted from 1."""
     bfloat16: bool = False
     """Whether to predict in bfloat16 on a device that has it natively."""
+
+    @property
+    def overlap_pixels(self) -> int | None:
+        return None if self.overlap is None else int(self.overlap * (self.window or 0))
 
     @property
     def ranges(self) -> ModelRanges:
@@ -57,13 +64,18 @@ def fitted_size(size: tuple[int, int], limit: tuple[int, int] | None) -> tuple[i
     return max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)
 
 
+def shrinks_by_area(old_width: int, new_width: int) -> bool:
+    """Bilinear resizing, as in the paper, skips pixels once it shrinks by more than half."""
+    return 2 * new_width < old_width - 1
+
+
 def resize_image(image: Pixels, size: tuple[int, int]) -> Pixels:
     import torch
 
     if image.shape[1::-1] == size:
         return image
-    if 2 * size[0] < image.shape[1] - 1:  # bilinear resizing, as in the paper, would skip pixels
-        turned = _shrink_rows(_shrink_rows(image, size[1]).swapaxes(0, 1), size[0])
+    if shrinks_by_area(image.shape[1], size[0]):
+        turned = shrink_rows(shrink_rows(image, size[1]).swapaxes(0, 1), size[0])
         return turned.round(out=turned).swapaxes(0, 1).astype(np.uint8, order="C")
     maps = torch.from_numpy(np.require(image, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
     with torch.autocast("cpu", enabled=False):
@@ -71,7 +83,7 @@ def resize_image(image: Pixels, size: tuple[int, int]) -> Pixels:
     return resized[0].permute(1, 2, 0).contiguous().numpy()
 
 
-def _shrink_rows(image: NDArray[Any], new: int) -> NDArray[np.float32]:
+def shrink_rows(image: NDArray[Any], new: int) -> NDArray[np.float32]:
     """Each new row is the mean of the area that it covers. A few at a time, so that the floats stay in the cache."""
     import torch
 

@@ -1,6 +1,7 @@
 """Using a trained model."""
 
-import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from ..errors import UserError
 from ..io.depth import ModelRanges, Range
 from ..io.images import Picture, Pixels, from_array, from_pil, read_picture
 from ..models.layers import resize
+from ..models.windows import is_out_of_memory
 from ..precision import true_float32
 from .export import export_onnx
 from .masks import Labels, Mask, no_class_value, to_values
@@ -23,6 +25,21 @@ from .preprocessing import Preprocessing, fitted_size, resize_image
 
 ImageLike = str | Path | Image.Image | NDArray[Any]
 _LOGITS_AT_ONCE = 2**25
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        where = "GPU" if isinstance(error, torch.OutOfMemoryError) else "computer"
+        way_out = "use the CPU with --device cpu" if where == "GPU" else "cut the image into tiles"
+        raise UserError(
+            f"The {where} has too little free memory to predict, even one window at a time. Close other programs "
+            f"that use it, or {way_out}."
+        ) from None
 
 
 class Segmenter:
@@ -44,8 +61,6 @@ class Segmenter:
         `size` replaces the width and height that images are resized to fit. `native` leaves them as they are.
         `range` states the black and white of 16-bit and floating-point images.
         """
-        if range and not -math.inf < range[0] < range[1] < math.inf:
-            raise UserError(f"The range is black and white, with black the lower, not {range}.")
         chosen = pick_device(device)
         model = load_model(location)
         if size:
@@ -54,8 +69,9 @@ class Segmenter:
             changes = {"size": None if size == "native" else size, "window": rule.window or max(rule.size or (512,))}
             model.preprocessing = Preprocessing.parse(rule.model_dump() | changes, "The size cannot be used")
         if range:
-            model.preprocessing = model.preprocessing.with_ranges(ModelRanges((range,), stated=True))
-        model.network.to(chosen)
+            model.preprocessing = model.preprocessing.with_ranges(ModelRanges.of_stated(range))
+        with enough_memory():
+            model.network.to(chosen)
         return cls(model)
 
     @property
@@ -74,6 +90,7 @@ class Segmenter:
         return to_values(self.label(picture.pixels).where(picture.valid).indices, self.model.classes)
 
     @torch.no_grad()
+    @enough_memory()
     def probabilities(self, image: ImageLike) -> NDArray[np.float32]:
         """K×H×W, in the order of `classes`. All are 0 where the image has no data."""
         pixels, valid, _ = self.read_picture(image)
@@ -103,6 +120,7 @@ class Segmenter:
         return self.label(image).indices
 
     @torch.no_grad()
+    @enough_memory()
     def label(self, image: Pixels, size: tuple[int, int] | None = None, *, confidence: bool = False) -> Labels:
         """At `size` (width, height), or the image's."""
         width, height = size or image.shape[1::-1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,12 @@ class ModelRanges:
     known: tuple[Range, ...] = ()
     stated: bool = False
     """Whether the user gave them. If not, they were measured, and may be another camera's."""
+
+    @classmethod
+    def of_stated(cls, ends: Range) -> Self:
+        if not -np.inf < ends[0] < ends[1] < np.inf:
+            raise UserError(f"A range is black and white, with black the lower, not {range_text(ends)}.")
+        return cls((ends,), stated=True)
 
     def choose(self, levels: Sequence[float], dtype: np.dtype[Any], origin: object) -> Range:
         """The first range that does not spoil the image. Without any, that of its bit depth."""

@@ -6,40 +6,89 @@ from itertools import islice, product
 import torch
 from torch import Tensor
 
+from ..progress import report_part
 
-def window_starts(length: int, window: int) -> list[int]:
-    """Where windows that overlap by half begin. The last is pulled back inside, never padded."""
+
+def window_starts(length: int, window: int, overlap: int | None = None) -> list[int]:
+    """Where the fewest windows begin that overlap by this much, evenly spread. None lies beyond the edge.
+
+    Without an `overlap` they are the paper's, which overlap by half, and of which the last is pulled back inside.
+    """
     last = max(length - window, 0)
-    return [*range(0, last, window // 2), last]
+    if overlap is None:
+        return [*range(0, last, window // 2), last]
+    steps = -(-last // (window - overlap))
+    return [number * last // max(steps, 1) for number in range(steps + 1)]
 
 
-def average_windows(windows: Iterable[Tensor], corners: Sequence[tuple[int, int]], size: Sequence[int]) -> Tensor:
+def average_windows(
+    windows: Iterable[Tensor], corners: Sequence[tuple[int, int]], size: Sequence[int], weights: Tensor | None = None
+) -> Tensor:
     """Lay N×C×h×w windows at their (y, x) corners on a map of `size`, averaging where they overlap."""
     for i, (window, (y, x)) in enumerate(zip(windows, corners, strict=True)):
         if i == 0:
             total, cover = window.new_zeros(*window.shape[:2], *size), window.new_zeros(*size)
         rows, columns = slice(y, y + window.shape[2]), slice(x, x + window.shape[3])
-        total[:, :, rows, columns] += window
-        cover[rows, columns] += 1
+        total[:, :, rows, columns] += window if weights is None else window * weights
+        cover[rows, columns] += 1 if weights is None else weights
     return total / cover
 
 
-def sliding_bands(predict: Callable[[Tensor], Tensor], images: Tensor, window: int, batch: int = 1) -> Iterator[Tensor]:
+def sliding_bands(
+    predict: Callable[[Tensor], Tensor], images: Tensor, window: int, batch: int = 1, overlap: int | None = None
+) -> Iterator[Tensor]:
     """The average of `predict` over square windows, in bands from top to bottom.
 
     Windows run `batch` at a time and finished rows are handed on, so memory does not grow with the height.
+    With an `overlap`, a pixel counts for less the nearer it is to its window's edge, which leaves no seams.
     """
     h, w = images.shape[2:]
-    tops, lefts = window_starts(h, window), window_starts(w, window)
+    tops, lefts = window_starts(h, window, overlap), window_starts(w, window, overlap)
     crops = [images[:, :, y : y + window, x : x + window] for y, x in product(tops, lefts)]
-    batches = (predict(torch.cat(crops[first : first + batch])) for first in range(0, len(crops), batch))
-    windows = (logits for several in batches for logits in several.split(len(images)))
+    windows = in_batches(predict, crops, batch, report_part)
+    down, across = (_weights(side, overlap, images.device) for side in crops[0].shape[2:])
     strips: dict[int, Tensor] = {}
     for top, bottom in zip(tops, [*tops[1:], h], strict=True):
         strips = {y: strip for y, strip in strips.items() if y + window > top}
-        strips[top] = average_windows(islice(windows, len(lefts)), [(0, x) for x in lefts], (min(window, h), w))
-        parts = [strip[:, :, top - y : bottom - y] for y, strip in strips.items()]
-        yield average_windows(parts, [(0, 0)] * len(parts), (bottom - top, w))
+        strips[top] = average_windows(islice(windows, len(lefts)), [(0, x) for x in lefts], (len(down), w), across)
+        total = strips[top].new_zeros(*strips[top].shape[:2], bottom - top, w)
+        cover = down.new_zeros(bottom - top, 1)
+        for y, strip in strips.items():
+            weights = down[top - y : bottom - y, None]
+            total[:, :, : len(weights)].addcmul_(strip[:, :, top - y : bottom - y], weights)
+            cover[: len(weights)] += weights
+        yield total.div_(cover)
+
+
+def _weights(side: int, overlap: int | None, device: torch.device) -> Tensor:
+    from_start = torch.arange(1, side + 1, dtype=torch.float32, device=device)
+    return torch.ones_like(from_start) if overlap is None else torch.minimum(from_start, from_start.flip(0))
+
+
+def in_batches(
+    run: Callable[[Tensor], Tensor],
+    windows: Sequence[Tensor],
+    most: int,
+    report: Callable[[int, int], None] | None = None,
+) -> Iterator[Tensor]:
+    """The result of each window, from batches of up to `most`. They are halved until they fit in memory."""
+    done = 0
+    while batch := list(windows[done : done + most]):
+        try:
+            results = run(torch.cat(batch))
+        except RuntimeError as error:
+            if len(batch) == 1 or not is_out_of_memory(error):
+                raise
+            most = len(batch) // 2
+            continue
+        done += len(batch)
+        if report:
+            report(done, len(windows))
+        yield from results.split(len(batch[0]))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
 
 
 def crop_at(maps: Tensor, corner: Tensor, side: int) -> Tensor:

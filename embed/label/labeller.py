@@ -11,7 +11,7 @@ from copt_uda.classes import IGNORE, ClassSet
 from copt_uda.errors import UserError, listing
 from copt_uda.inference.masks import Labels
 from copt_uda.inference.model_file import Model
-from copt_uda.inference.segmenter import Segmenter, best_labels
+from copt_uda.inference.segmenter import Segmenter, best_labels, enough_memory
 from copt_uda.io.images import Picture, Pixels
 from copt_uda.text.dense.scorer import TextScorer, working_size
 
@@ -78,6 +78,7 @@ class Labeller:
             )
         return picture
 
+    @enough_memory()
     def label(self, pixels: Pixels, /, *, confidence: bool) -> Labels:
         confidence = confidence or self.min_confidence > 0
         labels = None

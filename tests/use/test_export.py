@@ -4,10 +4,12 @@ import json
 import re
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 from commands import call, ok, refused
 from onnxscript import ir
 from samples import class_set, files_below, random_model, save, scene
@@ -17,6 +19,9 @@ from copt_uda.inference import export
 from copt_uda.inference.model_file import save_model
 from copt_uda.inference.onnx_graph import whole_model
 from copt_uda.inference.preprocessing import Preprocessing, resize_image
+from copt_uda.models.windows import sliding_bands
+
+SAME = '<ir_version: 10, opset_import: ["": 20]> g (float[1, 3, h, w] p) => (float[1, 3, h, w] q) {q = Relu(p)}'
 
 
 def agreement(session, size):
@@ -64,13 +69,37 @@ def test_a_size_is_fixed_on_request_and_for_hrda(option, size, detail, capfd):
 
 
 @pytest.mark.parametrize("size", [(364, 273), (120, 90), (100, 75), (72, 54), (60, 45), (44, 33)])
-def test_the_graph_resizes_to_the_same_bytes_and_covers_every_pixel(size):
-    same = '<ir_version: 10, opset_import: ["": 18]> g (float[1, 3, h, w] p) => (float[1, 3, h, w] q) {q = Identity(p)}'
-    model = whole_model(ir.from_onnx_text(same), Preprocessing(size=size, window=21), [0, 1, 2], None)
-    model.graph.output.add(name="averaged")
+@pytest.mark.parametrize("fixed", [None, (120, 90)])
+def test_the_graph_resizes_to_the_same_bytes_and_covers_every_pixel(size, fixed):
+    model = whole_model(ir.from_onnx_text(SAME), Preprocessing(size=size, window=21), [0, 1, 2], fixed)
+    model.graph.output.add(name="fitted" if fixed else "averaged")
     image, session = scene(0, (120, 90))[0], onnxruntime.InferenceSession(model.SerializeToString())
-    (averaged,) = session.run(["averaged"], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
+    (averaged,) = session.run(
+        [model.graph.output[-1].name], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)}
+    )
     assert (averaged[0].transpose(1, 2, 0) == resize_image(image, size)).mean() > 0.999
+
+
+@pytest.mark.parametrize("overlap", [None, 0, 0.125, 0.5])
+def test_the_graph_lays_and_weighs_windows_as_prediction_does(overlap):
+    rule = Preprocessing(size=None, window=32, overlap=overlap)
+    model = whole_model(ir.from_onnx_text(SAME.replace("Relu", "Softmax <axis = 3>")), rule, [0, 1, 2], None)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for size in [(77, 131), (20, 64), (33, 9)]:
+        images = torch.rand(1, 3, *size)
+        bands = sliding_bands(lambda windows: windows.softmax(3), images, 32, 1, rule.overlap_pixels)
+        assert np.allclose(session.run(["logits"], {"image": images.numpy()})[0], torch.cat(list(bands), 2), atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [(64, 48), (200, 150)])
+def test_a_size_that_fits_one_window_gives_a_plain_graph_that_opencv_runs(size):
+    model = Segmenter(random_model(classes=class_set((0, 1, 7)), size=(64, 48), window=64))
+    model.export("model.onnx", size)
+    assert not {"If", "Loop"} & {node.op_type for node in onnx.load("model.onnx").graph.node}
+    image, network = scene(0, size)[0], cv2.dnn.readNetFromONNX("model.onnx")
+    network.setInput(cv2.dnn.blobFromImage(image))
+    mask = network.forward("mask")[0]
+    assert len(np.unique(mask)) > 1 and (mask == model.predict(image)).mean() > 0.995
 
 
 def test_a_failed_or_interrupted_export_changes_no_file(monkeypatch):

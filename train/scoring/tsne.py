@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE
 
 from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError
-from copt_uda.inference.segmenter import Segmenter
+from copt_uda.inference.segmenter import Segmenter, enough_memory
 from copt_uda.io.images import Range
 from copt_uda.models.encoder import Encoder
 from copt_uda.progress import track
@@ -23,6 +23,7 @@ MOST_SIDE = 2048
 
 
 @torch.no_grad()
+@enough_memory()
 def class_features(
     segmenter: Segmenter, encoders: list[Encoder], split: Split, value_range: Range | None
 ) -> tuple[list[NDArray[np.float32]], list[int]]:
