@@ -10,8 +10,9 @@ import typer
 from copt_uda.cli import new_app, notice, run, say
 from copt_uda.errors import UserError
 from copt_uda.text.attributes import latest_table, read_table
-from copt_uda.text.versions import ARTIFACTS, check_new, latest_artifact
+from copt_uda.text.versions import ARTIFACTS, check_new
 
+from .artifact_file import find_artifact
 from .prompts import DEFAULT_TEMPLATE, Template
 
 DEFAULT_MODELS = {
@@ -101,7 +102,7 @@ def show(
     """Print where an artifact came from and each class's nearest classes."""
     if plot:
         check_new(plot, ".png", "--plot")
-    path = file or latest_artifact()
+    path = find_artifact(file)
 
     from copt_uda.embeddings import load_embeddings
 

@@ -24,6 +24,10 @@ def predict(
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the results go.")] = Path("predictions"),
     overwrite: OverwriteOption = False,
     confidence: ConfidenceOption = False,
+    coco: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Also write the masks as a COCO file, for CVAT."),
+    ] = None,
     size: Annotated[
         str | None,
         typer.Option(
@@ -37,26 +41,37 @@ def predict(
     device: DeviceOption = "auto",
 ) -> None:
     """Write a mask (<stem>.png) and an overlay (<stem>_overlay.jpg) for each image, at its size."""
+    from ..inference.coco import CocoFile
+    from ..inference.location import find_model
     from ..inference.outputs import plan_outputs
-    from ..inference.predict_files import predict_files
-    from ..inference.segmenter import Segmenter
     from ..inference.sizes import size_option, tell_of_shrinking
 
+    find_model(model)
+    sides, ends = size_option(size), _range_option(value_range)
+    coco_file = CocoFile(coco, images, overwrite) if coco else None
     jobs = plan_outputs(images, out, overwrite, confidence=confidence)
-    segmenter = Segmenter.load(model, device, size_option(size), _range_option(value_range))
+
+    from ..devices import keep_freed_memory
+    from ..inference.predict_files import predict_files
+    from ..inference.segmenter import Segmenter
+
+    keep_freed_memory()
+    segmenter = Segmenter.load(model, device, sides, ends)
     if not size:
         tell_of_shrinking((job.image for job in jobs), segmenter.model.preprocessing.size, _IF_SHRUNK)
-    predict_files(segmenter, segmenter.model.classes, jobs, out)
+    predict_files(segmenter, segmenter.model.classes, jobs, out, coco=coco_file)
 
 
 def _range_option(typed: str | None) -> tuple[float, float] | None:
+    from ..io.depth import ModelRanges
+
     if typed is None:
         return None
     try:
         black, white = map(float, typed.split(","))
     except ValueError:
         raise UserError(f"--range is the values of black and white, such as 0,4095, not {typed!r}.") from None
-    return black, white
+    return ModelRanges.of_stated((black, white)).known[0]
 
 
 def main() -> None:

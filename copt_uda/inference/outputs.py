@@ -9,7 +9,7 @@ from ..cli import notice
 from ..errors import UserError, listing
 from ..io.folders import find_images, without_suffix
 from ..io.images import read_header
-from ..io.results import OVERLAY_ENDING, is_replaceable, is_result
+from ..io.results import NAMES_ENDING, OVERLAY_ENDING, is_replaceable, is_result
 
 
 class Job(NamedTuple):
@@ -21,11 +21,20 @@ class Job(NamedTuple):
     """An earlier confidence map, which would not belong to the new mask."""
 
     @property
+    def class_names(self) -> Path | None:
+        """Where GDAL looks for those of a GeoTIFF."""
+        return self.mask.with_name(self.mask.name + NAMES_ENDING) if self.mask.suffix == ".tif" else None
+
+    @property
     def results(self) -> list[Path]:
-        return [path for path in (self.mask, self.overlay, self.confidence) if path]
+        return [path for path in (self.mask, self.overlay, self.confidence, self.class_names) if path]
 
 
 def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool, *, confidence: bool = False) -> list[Job]:
+    if not any(path.exists() for path in inputs):
+        raise UserError(f"There is no file or folder {listing(inputs, 3)}.")
+    if out.is_file():
+        raise UserError(f"{out} is a file. Give --out a folder.")
     images = dict(_named_images(inputs))
     if not images:
         raise UserError(f"There are no images in {listing(inputs)}, apart from any earlier results.")

@@ -18,8 +18,9 @@ from ..io.files import atomic_path
 from ..io.images import Picture, Pixels
 from ..io.raster import Geo
 from ..io.results import MARK, mark_of
-from ..io.tiff import write_geotiff
+from ..io.tiff import write_class_names, write_geotiff
 from ..progress import track
+from .coco import CocoFile
 from .masks import Labels, Mask, no_class_value, overlay, to_values
 from .outputs import Job
 
@@ -36,7 +37,12 @@ class Labeller(Protocol):
 
 
 def predict_files(
-    labeller: Labeller, classes: ClassSet, jobs: Sequence[Job], out: Path, unlabelled: int | None = None
+    labeller: Labeller,
+    classes: ClassSet,
+    jobs: Sequence[Job],
+    out: Path,
+    unlabelled: int | None = None,
+    coco: CocoFile | None = None,
 ) -> None:
     """Do every job that can be done, and then fail if any could not. Pixels of no class get the value `unlabelled`."""
     failed, unlabelled = 0, no_class_value(classes) if unlabelled is None else unlabelled
@@ -57,6 +63,11 @@ def predict_files(
                 f"The results for {job.image} cannot be written to {out}: {error.strerror or first_line(error)}. "
                 "Make room there or choose another --out, then repeat the command with --overwrite."
             ) from None
+        if coco:
+            coco.add(job.image, labels.indices)
+    if coco and coco.images:
+        coco.write(classes)
+        say(f"Wrote {coco.path}, whose image names are below {coco.folder}")
     kinds = "masks, overlays and confidence maps" if jobs[0].confidence else "masks and overlays"
     say(f"Wrote {kinds} for {len(jobs) - failed} of {len(jobs)} images to {out}")
     if failed:
@@ -65,25 +76,38 @@ def predict_files(
 
 def _write(job: Job, picture: Picture, labels: Labels, classes: ClassSet, unlabelled: int) -> None:
     """None of an image's results is put in place until all are on the disk."""
-    geo = picture.geo if job.mask.suffix == ".tif" else None
+    geo = picture.geo if job.class_names else None
     with ExitStack() as stack:
         mask, blend = (stack.enter_context(atomic_path(path)) for path in (job.mask, job.overlay))
-        _write_grey(mask, to_values(labels.indices, classes, unlabelled), geo, unlabelled)
+        _write_values(mask, to_values(labels.indices, classes, unlabelled), geo, unlabelled, _palette(classes))
+        if job.class_names:
+            names = dict(zip(classes.values, classes.names, strict=True))
+            write_class_names(stack.enter_context(atomic_path(job.class_names)), names, MARK)
         # Writing to a file itself, Pillow's JPEG encoder does not notice a full disk.
         painted = Image.fromarray(overlay(picture.pixels, labels.indices, classes))
         painted.save(encoded := BytesIO(), "JPEG", quality=OVERLAY_QUALITY, comment=MARK)
         blend.write_bytes(encoded.getbuffer())
         if job.confidence and labels.confidence is not None:
             levels = np.rint(255 * labels.confidence).astype(np.uint8)
-            _write_grey(stack.enter_context(atomic_path(job.confidence)), levels, geo, None)
+            _write_values(stack.enter_context(atomic_path(job.confidence)), levels, geo)
     if job.outdated:
         job.outdated.unlink(missing_ok=True)
 
 
-def _write_grey(path: Path, values: Mask, geo: Geo | None, no_data: int | None) -> None:
+def _palette(classes: ClassSet) -> Pixels:
+    """The colour of each label value."""
+    palette = np.zeros((max(classes.values) + 1, 3), np.uint8)
+    palette[list(classes.values)] = classes.colours
+    return palette
+
+
+def _write_values(
+    path: Path, values: Mask, geo: Geo | None, no_data: int | None = None, palette: Pixels | None = None
+) -> None:
+    """A GeoTIFF, or else a plain grey PNG."""
     mark = mark_of(values)
     if geo:
-        write_geotiff(path, values, (*geo, (_DESCRIPTION_TAG, _TEXT, 0, mark)), no_data=no_data)
+        write_geotiff(path, values, (*geo, (_DESCRIPTION_TAG, _TEXT, 0, mark)), palette, no_data)
     else:
         (text := PngInfo()).add_text("Comment", mark)
         Image.fromarray(values).save(path, "PNG", pnginfo=text)

@@ -8,7 +8,7 @@ from typing import Literal
 from ..cli import notice
 from ..errors import UserError
 from ..io.images import read_header
-from .preprocessing import fitted_size, parse_size
+from .preprocessing import MAX_SIDE, fitted_size, parse_size
 
 MUCH_SHRUNK = 2
 
@@ -18,9 +18,9 @@ def size_option(typed: str | None) -> tuple[int, int] | Literal["native"] | None
         return None
     if typed.strip().lower() == "native":
         return "native"
-    if sides := parse_size(typed):
+    if (sides := parse_size(typed)) and min(sides) >= 1 and max(sides) <= MAX_SIDE:
         return sides
-    raise UserError(f"--size is native, or a width and a height such as 1024x512, not {typed!r}.")
+    raise UserError(f"--size is native, or a width and a height from 1 to {MAX_SIDE} such as 1024x512, not {typed!r}.")
 
 
 def tell_of_shrinking(images: Iterable[Path], limit: tuple[int, int] | None, advice: str) -> None:

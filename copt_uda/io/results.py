@@ -13,6 +13,7 @@ from .images import read_raster
 
 MARK = "Model-labelled by copt-uda"
 OVERLAY_ENDING = "_overlay.jpg"
+NAMES_ENDING = ".aux.xml"
 _MARKED = re.compile(MARK.encode() + rb"(, CRC [0-9a-f]{8})?")
 _HEADER_BYTES = 1024
 
@@ -30,7 +31,7 @@ def is_result(path: Path) -> bool:
 def is_replaceable(path: Path) -> bool:
     """Whether this is a result that nobody has worked on since."""
     mark = _mark_in(path)
-    if not mark or path.name.endswith(OVERLAY_ENDING):
+    if not mark or path.name.endswith((OVERLAY_ENDING, NAMES_ENDING)):
         return mark == MARK
     try:
         return mark == mark_of(read_raster(path).samples)

@@ -1,11 +1,12 @@
 """TIFF and GeoTIFF files, with any number of bands."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
 import tifffile
@@ -205,3 +206,13 @@ def write_geotiff(
         colours = np.zeros((3, 256**values.itemsize), np.uint16)
         colours[:, : len(palette)] = palette.T.astype(np.uint16) * 257
     tifffile.imwrite(path, values, colormap=colours, compression="zlib", extratags=tags, metadata=None)
+
+
+def write_class_names(path: Path, names: Mapping[int, str], comment: str) -> None:
+    """The name of each value. A TIFF has no place for them, so GDAL reads them from this `.aux.xml` file beside it."""
+    root = Element("PAMDataset")
+    SubElement(SubElement(root, "Metadata"), "MDI", key="COMMENT").text = comment
+    categories = SubElement(SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
+    for value in range(max(names) + 1):
+        SubElement(categories, "Category").text = names.get(value, "")
+    ElementTree(root).write(path, "utf-8")

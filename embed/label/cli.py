@@ -10,7 +10,8 @@ import typer
 from copt_uda.cli import new_app, notice, run
 from copt_uda.commands import ConfidenceOption, DeviceOption, ImagesArgument, OverwriteOption
 from copt_uda.errors import UserError, listing
-from copt_uda.text.versions import latest_artifact
+
+from ..artifact_file import find_artifact
 
 _IF_SHRUNK = "Small objects may be lost. A larger --size WxH, or --size native, keeps more and takes longer."
 
@@ -52,21 +53,28 @@ def label(
         raise UserError("--min-confidence needs a number from 0 to 1.")
     if unseen and not model:
         raise UserError("--unseen names classes of a trained model. Give that as --model.")
-    artifact = embeddings or latest_artifact()
+    artifact = find_artifact(embeddings)
+
+    from copt_uda.data_file import read_data_file
+    from copt_uda.inference.location import find_model
+    from copt_uda.inference.outputs import plan_outputs
+    from copt_uda.inference.sizes import size_option, tell_of_shrinking
+
+    if model:
+        find_model(model)
+    sides, described = size_option(size), read_data_file(data) if data else None
+    jobs = plan_outputs(images, out, overwrite, confidence=confidence)
 
     from copt_uda.devices import pick_device
-    from copt_uda.inference.outputs import plan_outputs
     from copt_uda.inference.predict_files import predict_files
     from copt_uda.inference.preprocessing import Preprocessing
     from copt_uda.inference.segmenter import Segmenter
-    from copt_uda.inference.sizes import size_option, tell_of_shrinking
     from copt_uda.text.dense.scorer import WORKING_SIZE
 
     from .inputs import Inputs
     from .labeller import Labeller, LearntClasses
 
-    chosen, sides, inputs = pick_device(device), size_option(size), Inputs(artifact, data)
-    jobs = plan_outputs(images, out, overwrite, confidence=confidence)
+    chosen, inputs = pick_device(device), Inputs(artifact, data, described)
     learnt = LearntClasses(Segmenter.load(model, chosen, sides).model, unseen or [], inputs.classes) if model else None
     text = inputs.scorer(chosen)
     if supplied := learnt.lacking if learnt else inputs.classes.names:

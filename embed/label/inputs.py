@@ -1,7 +1,5 @@
 """What an artifact and a data file decide: the image encoder, the classes and their values, and how images are read."""
 
-import json
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +7,8 @@ from pathlib import Path
 import torch
 
 from copt_uda.classes import CLASS_SETS, IGNORE, MAX_CLASSES, ClassSet, spread_colours
-from copt_uda.data_file import MAX_LABEL_VALUE, REST, DataFile, is_colour, read_data_file
+from copt_uda.cli import quoted
+from copt_uda.data_file import MAX_LABEL_VALUE, REST, DataFile, is_colour
 from copt_uda.embeddings import load_embeddings
 from copt_uda.errors import UserError
 from copt_uda.inference.masks import no_class_value
@@ -25,12 +24,10 @@ BEST_MODEL = "ViT-B-16-quickgelu:openai"
 class Inputs:
     artifact_file: Path
     data_file: Path | None
+    data: DataFile | None
 
     def __post_init__(self) -> None:
-        if self.data_file and not self.data_file.is_file():
-            raise UserError(f"There is no data file {self.data_file}. Check --data.")
         self.artifact = artifact = load_embeddings(self.artifact_file)
-        self.data = read_data_file(self.data_file) if self.data_file else None
         self.classes = self.data.class_set() if self.data else _numbered(artifact.classes)
         if len(self.classes) > MAX_CLASSES:
             raise UserError(
@@ -47,7 +44,7 @@ class Inputs:
             classes = str(self.data_file or self.artifact_file)
             line = ["copt-embed", "--encoder", "clip", "--model", BEST_MODEL, "--classes", classes, *prompts]
             raise UserError(
-                f"{self.artifact_file} cannot label images: {why}. Make one that can:\n  {shlex.join(line)}"
+                f"{self.artifact_file} cannot label images: {why}. Make one that can:\n  {quoted(*line)}"
             ) from None
 
     def read_picture(self, image: Path, rule: Preprocessing) -> Picture:
@@ -75,11 +72,8 @@ class Inputs:
 
     def training_advice(self, some_unlabelled: bool) -> str | None:
         """What the data file needs before it can read these masks as labels."""
-        if not self.data:
+        if not self.data or _coloured(self.data):
             return None
-        if _coloured(self.data):
-            names = json.dumps(self.classes.names, ensure_ascii=False)
-            return f"The masks hold class indices, not colours. To train on them, give their set `classes: {names}`."
         stated = "ignore" in self.data.model_fields_set
         if some_unlabelled and not {self.unlabelled, REST} & set(self.data.ignore if stated else [IGNORE]):
             return (

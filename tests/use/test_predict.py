@@ -1,8 +1,11 @@
 """`Segmenter` and `copt-predict`."""
 
+import json
+import os
 import resource
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ import tifffile
 import torch
 import torch.nn.functional as F
 from commands import call, ok, refused, start
+from data_files import labels_of, load
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from samples import class_set, files_below, random_model, save, scene
@@ -20,6 +24,7 @@ from copt_uda.inference import model_file, segmenter
 from copt_uda.inference.model_file import save_model
 from copt_uda.inference.preprocessing import resize_image
 from copt_uda.io.results import is_result
+from copt_uda.models.windows import sliding_bands, window_starts
 from copt_uda.precision import has_bfloat16
 
 IMAGE = scene(0, (131, 77))[0]
@@ -167,7 +172,7 @@ def test_shrinking_is_told_and_can_be_turned_off():
     save("a.png", IMAGE)
     assert "from 131×77 to 48×28" in ok("copt-predict model.safetensors a.png --out small").err
     assert "shrunk" not in ok("copt-predict model.safetensors a.png --out native --size native").err
-    assert "greater than" in refused("copt-predict model.safetensors a.png --size 0x5")
+    assert "from 1 to 16384" in refused("copt-predict model.safetensors a.png --size 0x5")
     assert np.array_equal(Image.open("native/a.png"), changed(model, size=None, window=48).predict(IMAGE))
 
 
@@ -182,10 +187,87 @@ def test_a_geotiffs_mask_lies_on_it_and_has_no_class_where_it_has_no_data():
     with tifffile.TiffFile("out/a.tif") as file:
         mask, tags = file.asarray(), file.pages.first.tags
         assert all(tags[code].value == value for code, _, _, value in place) and tags[42113].value == "254"
+        assert tags["ColorMap"].value.T[[0, 1, 255]].tolist() == (65535 * np.eye(3)).tolist()
+    names = [category.text for category in ElementTree.parse("out/a.tif.aux.xml").iter("Category")]
+    assert {value: name for value, name in enumerate(names) if name} == model.classes
     assert model.no_data == 254 and (mask[:9] == 254).all() and np.array_equal(mask, model.predict("a.tif"))
     assert np.array_equal(mask[9:], model.predict(samples[:, :, [3, 2, 1]])[9:])
     assert np.array_equal(mask[9:], model.predict(samples)[9:])
     assert not tifffile.imread("out/a_confidence.tif")[:9].any() and not model.probabilities("a.tif")[:, :9].any()
+
+
+def test_a_coco_file_reads_back_as_the_masks_and_is_never_replaced_once_edited():
+    random_model(classes=class_set((3, 1, 7)))
+    save("in/a.png", IMAGE)
+    save("in/more/a.jpg", IMAGE[:40, ::-1])
+    line = "copt-predict model.safetensors in --coco masks.json"
+    ok(line)
+    ok(f"{line} --overwrite")
+    data = load("classes: [road, car, person]\nsource: {images: in, labels: masks.json}")
+    for name, indices in zip(("a", "more/a"), labels_of(data.source), strict=True):
+        assert np.array_equal(np.array([3, 1, 7])[indices], Image.open(f"predictions/{name}.png"))
+    content = json.loads(Path("masks.json").read_text())
+    assert [image["file_name"] for image in content["images"]] == ["a.png", "more/a.jpg"]
+    assert "pass --overwrite" in refused(f"{line} --out other")
+    content["annotations"].pop()
+    Path("masks.json").write_text(json.dumps(content))
+    assert "changed since" in refused(f"{line} --overwrite")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("copt-predict modle a.png", "no file or run folder modle"),
+        ("copt-predict model.safetensors b.png", "no file or folder b.png"),
+        ("copt-predict model.safetensors a.png --device gpu", "not a device"),
+        ("copt-eval model.safetensors --data dta.yaml", "no file or folder dta.yaml"),
+        ("copt-eval model.safetensors --data data.yaml --set data.corp=3", "the nearest is data.crop"),
+        ("copt-export model.safetensors --size big", "width and a height"),
+        ("copt-label a.png --embeddings model.safetensors --size big", "width and a height"),
+        ("copt-embed --classes nmes.txt", "no file nmes.txt"),
+        ("copt-embed show a.pt", "no embedding file a.pt"),
+    ],
+)
+def test_a_typing_error_is_refused_before_torch_is_imported(line, message):
+    for name in ("model.safetensors", "a.png", "data.yaml"):
+        Path(name).touch()
+    Path("torch.py").write_text("raise SystemExit('torch was imported')")
+    assert message in start(line, env=os.environ | {"PYTHONPATH": "."}).communicate()[0]
+
+
+def test_a_small_overlap_takes_the_fewest_windows_and_leaves_no_seam():
+    assert window_starts(1242, 224, 14) == [0, 203, 407, 610, 814, 1018] and window_starts(200, 224, 14) == [0]
+    images = torch.rand(1, 3, 77, 131)
+    for overlap in (0, 5, 24):
+        bands = sliding_bands(lambda windows: windows, images, 48, 3, overlap)
+        assert torch.allclose(torch.cat(list(bands), 2), images, atol=1e-6)
+    ramp = torch.arange(80.0).expand(1, 1, 48, 80)  # its two windows have means that lie 32 apart
+    (means,) = sliding_bands(lambda windows: windows.mean(3, keepdim=True).expand_as(windows), ramp, 48, 1, 16)
+    assert means.diff().max() == pytest.approx(32 / 17, abs=1e-4)
+
+
+def test_a_pipe_sees_progress_within_one_image(monkeypatch):
+    random_model(size=None, window=48)
+    save("a.png", IMAGE)
+    monkeypatch.setattr("copt_uda.progress.SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setitem(model_file._PIXELS_AT_ONCE, "cpu", 3 * 48**2)
+    assert "Predicting 0/1  and 40% of the next" in ok("copt-predict model.safetensors a.png").err
+
+
+@pytest.mark.parametrize("detail_size", [None])
+def test_fewer_windows_run_at_once_when_memory_is_short(detail_size):
+    model = Segmenter(random_model(size=None, window=64, encoder="mit-b0", detail_size=detail_size))
+    expected, room = model.probabilities(IMAGE), 1
+
+    def run_out(_, inputs):
+        if len(inputs[0]) > room:
+            raise torch.OutOfMemoryError
+
+    model.model.network.encoder.register_forward_pre_hook(run_out)
+    assert np.allclose(model.probabilities(IMAGE), expected, atol=1e-5)
+    room = 0
+    with pytest.raises(UserError, match="even one window at a time"):
+        model.predict(IMAGE)
 
 
 def test_batching_the_windows_changes_nothing(monkeypatch):

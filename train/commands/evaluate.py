@@ -42,13 +42,22 @@ def score(
         if path and path.exists():
             raise UserError(f"{path} already exists. Choose another name, or remove it.")
 
+    from copt_uda.inference.location import find_model
+
     from ..planning.layers import parse_assignments
+    from ..scoring.request import Request
+
+    request = Request(find_model(model), preset, data, parse_assignments(assignments or []))
+    if data and not Path(data).expanduser().exists():
+        raise UserError(f"There is no file or folder {data}. Check --data.")
+    request.config()  # a mistake in it is refused before torch is imported
+
     from ..scoring.evaluation import Evaluation
     from ..scoring.scores import MEASURES, evaluate
     from ..scoring.submission import submission_split, write_submission
     from ..scoring.tables import score_table, write_per_image
 
-    evaluation = Evaluation(Path(model), preset, data, parse_assignments(assignments or []), device)
+    evaluation = Evaluation(request, device)
     test_split = submission_split(evaluation.config.data) if submission else None
     pretrained = evaluation.pretrained_encoder() if tsne else None
     summary: dict[str, Any] = {"miou": None, **{key: {} for key in MEASURES}}

@@ -1,56 +1,42 @@
 """Scoring a stored model: which data it gets, and the geometry for one that does not hold its own."""
 
-from pathlib import Path
-
 from copt_uda.cli import notice
 from copt_uda.devices import pick_device
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model, load_model
-from copt_uda.inference.segmenter import Segmenter
+from copt_uda.inference.segmenter import Segmenter, enough_memory
 from copt_uda.models.encoder import Encoder
 from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.published import network_state
 from copt_uda.models.state import below, load_exactly, read_file, tensors_in
 
 from ..config.plan import detail_size, limit_of
-from ..config.schema import Config, Settings, flatten
+from ..config.schema import Config, flatten
 from ..data.dataset import refuse_problems, remarks, survey_role
 from ..data.listing.catalogue import Catalogue
 from ..data.sampling.survey import Survey
 from ..method.processes import Processes
-from ..planning.layers import make_config, preset_names
-from ..records.folder import RunFolder
+from .request import Request
 
 _GEOMETRY = {"data.size", "data.crop", "data.sliding"}
 
 
 class Evaluation:
-    def __init__(self, location: Path, preset: str | None, data: str | None, settings: Settings, device: str):
-        self.location, settings = location, flatten(settings)
-        model = load_model(location)
-        run = RunFolder(location.parent if location in RunFolder(location.parent).models else location)
-        self.run_config = run.config if not model.published and run.has_config() else None
-        self.config = self._config(model, preset, data, settings)
+    def __init__(self, request: Request, device: str):
+        self.location, settings = request.model, flatten(request.settings)
+        model = load_model(self.location)
+        if not (model.published or request.names_data):
+            raise UserError(f"{self.location} is not in a run folder. Name the data with --preset or --data.")
+        self.config = request.config(published=model.published, hrda=bool(model.architecture.detail_size))
         _take_geometry(model, self.config, _GEOMETRY if model.published else _GEOMETRY & settings.keys())
         if "runtime.prediction_precision" in settings:
             model.preprocessing.bfloat16 = self.config.runtime.prediction_precision != "float32"
         self.catalogue = Catalogue(self.config.data)
         self.range = self.config.data.target_range or self.catalogue.range
         self.processes = Processes(pick_device(device))
-        model.network.to(self.processes.device)
+        with enough_memory():
+            model.network.to(self.processes.device)
         self.segmenter = Segmenter(model)
-
-    def _config(self, model: Model, preset: str | None, data: str | None, settings: Settings) -> Config:
-        if model.published:
-            # The four benchmarks have a preset for each architecture, and the checkpoint decides between them.
-            benchmark = (preset or "gta2cs").lower().removesuffix("-512")
-            if f"{benchmark}-512" in preset_names():
-                preset = benchmark if model.architecture.detail_size else f"{benchmark}-512"
-        elif not (preset or data or self.run_config):
-            raise UserError(f"{self.location} is not in a run folder. Name the data with --preset or --data.")
-        elif preset and self.run_config and not data:
-            settings = {"data.root": make_config(file=self.run_config).data.root, **settings}
-        return make_config(preset, file=None if preset else self.run_config, data=data, settings=settings)
 
     def validation_set(self) -> Survey:
         survey = survey_role(self.catalogue, "val")
