@@ -204,7 +204,7 @@ class PublishedStep:
 
     def copt(self, features: Tensor, labels: Tensor) -> Tensor:
         cells = features.shape[2]
-        positions = torch.arange(cells, device=labels.device) * (labels.shape[1] - 1) // (cells - 1)
+        positions = torch.arange(cells, device=labels.device) * (labels.shape[1] - 1) // max(cells - 1, 1)
         sampled = labels[:, positions][:, :, positions]
         present = [row for row in sampled.unique().tolist() if row != IGNORE]
         means = torch.stack([features.permute(0, 2, 3, 1)[sampled == row].mean(0) for row in present])

@@ -4,6 +4,7 @@ Each runs in a process of its own, so that its peak memory is its own, and they 
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import resource
@@ -47,6 +48,7 @@ def prepare(baseline: bool, device: torch.device, settings: dict[str, Any], step
     batches = [map_tensors(torch.Tensor.cpu, make_batch(step, seed)) for seed in range(steps)]
     _worker.update(device=device, batches=batches, step=PublishedStep(step) if baseline else step)
     del step
+    gc.collect()  # or the product's networks would count in the baseline's peak
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
 
