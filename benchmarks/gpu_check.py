@@ -20,6 +20,7 @@ from gpu_report import Part, Report
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON = sys.executable
 GRAPH = "runtime.cuda_graph=true"
+SELF_TRAINING = ["teacher.start=0", "feature_distance.weight=0"]
 DATA = {"own-data-gpu": "data.yaml", "gta2cs": "data"}
 SMALL = {
     "own-data-gpu": ["model.encoder=dinov2-small", "model.head_width=8", "data.crop=56", "batch_size=2"],
@@ -127,7 +128,8 @@ CHECKS = {
     "time-baseline": Check(150, partial(timing, "gta2cs", [], baseline=True)),
     "torchrun": Check(90, partial(two_processes, []), cards=2),
     "torchrun-graph": Check(90, partial(two_processes, [GRAPH]), cards=2, rehearsed=False),
-    "time-own-data": Check(60, partial(timing, "own-data-gpu", ["teacher.start=0", "feature_distance.weight=0"])),
+    "time-own-data": Check(60, partial(timing, "own-data-gpu", SELF_TRAINING)),
+    "time-own-data-graph": Check(60, partial(timing, "own-data-gpu", [*SELF_TRAINING, GRAPH]), rehearsed=False),
     "time-float16": Check(70, partial(timing, "gta2cs", ["runtime.precision=float16"])),
     "time-checkpointing": Check(70, partial(timing, "gta2cs", ["runtime.activation_checkpointing=true"])),
     "gta2cs-graph": Check(240, partial(commands, "gta2cs", [GRAPH]), rehearsed=False),

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 from published_step import PublishedStep
-from workload import count_tflop, make_batch, make_step
+from workload import count_tflop, make_batch, make_lesson, make_step
 
 from copt_uda.devices import pick_device
 from copt_uda.models import mit
@@ -45,6 +45,8 @@ def prepare(baseline: bool, device: torch.device, settings: dict[str, Any], step
         settings["runtime.precision"] = "float32"
         torch.backends.cudnn.benchmark = True  # as published
     step = make_step(device, settings, settings["preset"])
+    if "text_teacher" in step.parts:
+        step.parts["text_teacher"].set_extra_state(make_lesson(step.plan.data.crop))
     batches = [map_tensors(torch.Tensor.cpu, make_batch(step, seed)) for seed in range(steps)]
     _worker.update(device=device, batches=batches, step=PublishedStep(step) if baseline else step)
     del step

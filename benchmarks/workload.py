@@ -14,6 +14,7 @@ from copt_uda.train.data.listing.data_sets import data_set
 from copt_uda.train.data.sampling.batch import USED, Batch, Images, draw, map_tensors
 from copt_uda.train.method.assemble import build_step
 from copt_uda.train.method.step import AdaptationStep
+from copt_uda.train.method.text_teacher import Lesson
 from copt_uda.train.planning.rules import Facts, resolve
 
 
@@ -31,6 +32,13 @@ def make_step(device: torch.device, settings: dict[str, Any], preset: str = "gta
 def step_of(plan: Plan, device: torch.device) -> AdaptationStep:
     text = torch.from_numpy(np.random.default_rng(0).standard_normal((19, 512), np.float32)) if plan.uses_copt else None
     return build_step(plan, CITYSCAPES, text, device)
+
+
+def make_lesson(side: int) -> Lesson:
+    """One with which the text teaches, as it does on data that it can read."""
+    crop = torch.randint(256, (3, side, side), dtype=torch.uint8), torch.randn(19, 32, 32).softmax(0).half()
+    confusion, lacking = torch.randn(19, 19).softmax(1), torch.zeros(19, dtype=torch.bool)
+    return Lesson(weight=0.5, confusion=confusion, lacking=lacking, crops=[crop], masks=[])
 
 
 def make_batch(step: AdaptationStep, seed: int) -> Batch:
