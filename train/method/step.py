@@ -63,7 +63,8 @@ class AdaptationStep:
 
     def compute_gradients(self, phase: Phase, batch: Batch) -> Outcome:
         batch = self._normalised(batch)
-        losses, pseudo, views = {}, None, {}
+        losses: dict[str, Tensor] = {}
+        pseudo, views = None, {}
         self.optimizer.zero_grad()
         with self.weights.in_use():
             if phase.teacher:

@@ -52,7 +52,8 @@ def _on_target_images(
     segmenters: list[Segmenter], loader: Loader, text_masks: list[Pixels]
 ) -> tuple[NDArray[np.float64], list[Example]]:
     """The share of the pixels that each model gives to each class, and the pictures."""
-    plan, target, examples = loader.plan, loader.data.target, []
+    plan, target = loader.plan, loader.data.target
+    examples: list[Example] = []
     pixels = np.zeros((len(segmenters), len(loader.data.classes)))
     if target is None:
         return pixels, []

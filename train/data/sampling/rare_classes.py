@@ -4,7 +4,6 @@ The rest of the draws go through all the images in a shuffled order.
 """
 
 from functools import lru_cache
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +32,8 @@ class RareClassSampler:
         self.images_with = [np.flatnonzero(column) for column in enough.T]
         self.image_count = len(counts)
         drawn = enough.any(0) & rare.enabled
-        self.left_out = list(compress(survey.split.classes.names, ~drawn & counts.any(0) & rare.enabled))
+        left_out = np.flatnonzero(~drawn & counts.any(0) & rare.enabled)
+        self.left_out = [survey.split.classes.names[index] for index in left_out]
         """The classes that occur, but fill too little of any image to be drawn."""
         self.probabilities = class_probabilities(counts.sum(0), rare.temperature) * drawn
         self.image_chances: list[NDArray[np.float64] | None] = [None] * counts.shape[1]
