@@ -133,5 +133,6 @@ def _memory_advice() -> Iterator[None]:
             raise
         raise UserError(
             "Out of memory. --set runtime.activation_checkpointing=true saves much of it with the same result, and "
-            "may be added to --resume. A smaller data.crop, batch_size or model.encoder, or a -512 preset, saves more."
+            "may be added to --resume; it needs runtime.cuda_graph=false. A smaller data.crop, batch_size or "
+            "model.encoder, or a -512 preset, saves more."
         ) from None

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .encoder import Encoder
 from .layers import resize
 from .network import Network, Output
-from .windows import average_windows, crop_at, place_at, window_starts
+from .windows import average_windows, crop_at, in_batches, place_at, window_starts
 
 DETAIL_STRIDE = 4
 CONTEXT_STRIDE = 8
@@ -54,12 +54,17 @@ class HRDA(Network):
         return _fuse(self.head(features), self.detail_logits(images), self.attention(features))
 
     def detail_logits(self, images: Tensor) -> Tensor:
-        """The logits of windows that cover the images. They are one batch, which batch norm depends on."""
+        """The logits of windows that cover the images. Where batch norm goes by its batch, they are one batch."""
+
+        def logits(crops: Tensor) -> Tensor:
+            return self.head(self.encoder(crops))  # type: ignore[no-any-return]
+
         (h, w), side = images.shape[2:], self.detail_size
         corners = list(product(window_starts(h, side), window_starts(w, side)))
-        crops = torch.cat([images[:, :, y : y + side, x : x + side] for y, x in corners])
+        crops = [images[:, :, y : y + side, x : x + side] for y, x in corners]
+        together = any(norm.training for norm in self.head.modules())
         return average_windows(
-            self.head(self.encoder(crops)).split(len(images)),
+            logits(torch.cat(crops)).split(len(images)) if together else in_batches(logits, crops, len(crops)),
             [(y // DETAIL_STRIDE, x // DETAIL_STRIDE) for y, x in corners],
             (h // DETAIL_STRIDE, w // DETAIL_STRIDE),
         )

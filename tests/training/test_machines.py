@@ -104,20 +104,22 @@ def test_a_run_resumes_in_the_precision_of_its_new_machine(flags, monkeypatch):
     )
 
 
-def test_a_log_that_a_spreadsheet_locks_catches_up(monkeypatch):
+@pytest.mark.parametrize("closed_at", [4, None])
+def test_a_log_that_a_spreadsheet_locks_catches_up(closed_at, monkeypatch):
     step_once, locked = AdaptationStep.__call__, Mock(side_effect=PermissionError(13, "Permission denied"))
     with monkeypatch.context() as spreadsheet:
 
         def opening_and_closing(self, step, batch):
             for name in ("append_log", "write_log") if step == 2 else ():
                 spreadsheet.setattr(RunFolder, name, locked)
-            if step == 4:
+            if step == closed_at:
                 spreadsheet.undo()
             return step_once(self, step, batch)
 
         monkeypatch.setattr(AdaptationStep, "__call__", opening_and_closing)
         said = ok(f"{TRAIN} --steps 6 --set log_every=1 --out run").err
-    assert said.count("log.csv is locked") == 1 and [row["step"] for row in log_rows("run")] == [1, 2, 3, 4, 5, 6]
+    assert said.count("log.csv is locked") == 1 and ("still locked" in said) == (not closed_at)
+    assert [row["step"] for row in log_rows("run")] == ([1, 2, 3, 4, 5, 6] if closed_at else [1, 2])
 
 
 def test_output_to_a_file_in_a_windows_code_page(monkeypatch):

@@ -86,6 +86,7 @@ class Plan(schema.Config, frozen=True):
         return Preprocessing(
             size=size,
             window=window,
+            overlap=self.data.overlap,
             range=self.data.target_range,
             bfloat16=self.runtime.prediction_precision == "bfloat16",
         )

@@ -60,6 +60,7 @@ class DataConfig(Schema):
     size: WorkingSize | None = None
     source_size: WorkingSize | None = None
     sliding: bool = True
+    overlap: float | None = Field(None, ge=0, le=0.5)
     flip: bool | None = None
     crops: Annotated[Literal["paper", "aimed"], Word] = "paper"
     centred_labels: bool = False

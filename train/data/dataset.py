@@ -54,11 +54,6 @@ class Data:
     def notices(self) -> list[str]:
         return notices(self.surveys, self.ranges)
 
-    @property
-    def other_ranges(self) -> tuple[Range, ...]:
-        """Those, beside the target's, that images like the ones to be predicted were read with."""
-        return self.model_ranges.known[1:]
-
 
 def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False) -> Survey | None:
     split = catalogue.split(role)

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from copt_uda.cli import notice
 from copt_uda.errors import UserError, listing
-from copt_uda.inference.model_file import MODEL_NAME
+from copt_uda.inference.location import MODEL_NAME
 from copt_uda.io.files import PARTIAL_SUFFIX, atomic_path, check_format_version, write_text
 from copt_uda.io.yaml_file import as_yaml, read_yaml_mapping
 

@@ -73,7 +73,7 @@ def _write(run: Run, trained: Trained, verdict: Verdict, metrics: dict[str, Any]
     if trained.source_model or not run.plan.uses_teacher:
         save_model(trained.source_model or trained.model, folder.candidate("source"))
     if trained.monitor:
-        trained.monitor.report(verdict, metrics)
+        trained.monitor.finish(verdict, metrics)
     folder.write_metrics(metrics)
 
     if trained.source_model and verdict.evidence:

@@ -32,7 +32,7 @@ class Monitor(ExitStack):
         self.rows_written, self.log_locked = 0, False
 
     def __enter__(self) -> Self:
-        self._write_log()
+        self.write_log()
         self.events = Events(self.folder.path, self.history)
         self.callback(self.events.close)
         self.enter_context(self.progress)
@@ -46,7 +46,7 @@ class Monitor(ExitStack):
 
     def logged(self) -> None:
         row = self.history.rows[-1]
-        self._write_log()
+        self.write_log()
         self.events.add_row(row)
         confident = f"  confident {row['confident']:.0%}" if self.plan.adapts_at(int(row["step"]) - 1) else ""
         speed = f"{row['seconds_per_step']:.2f} s/step (data wait {row['data_wait']:.2f})  {row['memory_gb']:.1f} GB"
@@ -54,7 +54,7 @@ class Monitor(ExitStack):
         if time.monotonic() > self.next_report and row["step"] < self.plan.steps:
             self.report()
 
-    def _write_log(self) -> None:
+    def write_log(self) -> None:
         """A spreadsheet on Windows locks the file. The rows that it then misses come with the next that gets in."""
         rows = self.history.rows
         try:
@@ -77,6 +77,12 @@ class Monitor(ExitStack):
             say(f"Validation at step {validation['step']}:")
         say(score_table(validation))
         self.next_report = min(self.next_report, time.monotonic() + SECONDS_BETWEEN_REPORTS / 4)
+
+    def finish(self, verdict: Verdict, scores: dict[str, Any]) -> None:
+        self.write_log()
+        if self.log_locked:
+            notice(f"{self.folder.log} is still locked, and lacks its last rows. TensorBoard has them all.")
+        self.report(verdict, scores)
 
     def report(self, verdict: Verdict | None = None, scores: dict[str, Any] | None = None) -> None:
         if self.plan.report:

@@ -3,7 +3,7 @@ steps: 10000
 batch_size: 4
 check_images: 48
 model: {encoder: dinov2-base, detail_path: null, freeze_blocks: null, freeze_statistics: null}
-data: {crop: 448, crops: aimed, max_class_share: null, centred_labels: true, scale_jitter: 1.57}
+data: {crop: 448, overlap: 0.0625, crops: aimed, max_class_share: null, centred_labels: true, scale_jitter: 1.57}
 rare_classes: {share: 0.5, weighting: root, min_pixels: 0, crop_pixels: 0}
 optimizer: {lr: 1.4e-5, head_lr: 5e-4}
 dice: {weight: 1}
