@@ -5,10 +5,12 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import save
+from torch.overrides import TorchFunctionMode
 
 from ..classes import CITYSCAPES, ClassSet
 from ..cli import notice
@@ -28,6 +30,8 @@ from .preprocessing import Preprocessing
 
 FORMAT_VERSION = 3
 _METADATA_KEY = "copt_uda"
+_FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_"}
+"""The steps of PyTorch's and timm's random initialisations."""
 _PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**21}
 """In a batch of windows."""
 
@@ -74,6 +78,16 @@ class _Description(Schema):
     """Of the tensors. Format 1 has none."""
 
 
+class _WithoutInitialising(TorchFunctionMode):
+    """Leaves new parameters unfilled. Drawing weights that a file then replaces takes most of the time of loading."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        target = args[0] if args else (kwargs or {}).get("tensor")
+        if isinstance(target, torch.nn.Parameter) and func.__name__ in _FILLS:
+            return target
+        return func(*args, **kwargs or {})
+
+
 def _checksum(tensors: State) -> int:
     total = 0
     for name in sorted(tensors):
@@ -113,7 +127,8 @@ def load_model(location: str | Path) -> Model:
         return Model(network.eval(), architecture, CITYSCAPES, preprocessing, published=True)
     if description.checksum not in (None, _checksum(state)):
         raise UserError(f"{path} is damaged: its weights are not those that were saved. Fetch or copy it again.")
-    network = description.architecture.build(len(description.classes))
+    with _WithoutInitialising():
+        network = description.architecture.build(len(description.classes))
     load_exactly(network, upgrade_state(state), path, description.architecture.encoder)
     network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))
     network.std.copy_(torch.tensor(description.std).view(3, 1, 1))
