@@ -24,8 +24,7 @@ from ..models.state import State, load_exactly, read_file, tensors_in
 from ..models.windows import sliding_bands
 from ..precision import has_bfloat16
 from ..schema import Schema
-from .location import MODEL_NAME as MODEL_NAME
-from .location import find_model
+from .location import MODEL_NAME, find_model
 from .preprocessing import Preprocessing
 
 FORMAT_VERSION = 3

@@ -254,7 +254,7 @@ def test_a_pipe_sees_progress_within_one_image(monkeypatch):
     assert "Predicting 0/1  and 40% of the next" in ok("copt-predict model.safetensors a.png").err
 
 
-@pytest.mark.parametrize("detail_size", [None])
+@pytest.mark.parametrize("detail_size", [None, 32])
 def test_fewer_windows_run_at_once_when_memory_is_short(detail_size):
     model = Segmenter(random_model(size=None, window=64, encoder="mit-b0", detail_size=detail_size))
     expected, room = model.probabilities(IMAGE), 1

@@ -62,6 +62,16 @@ def test_scoring_and_prediction_give_the_same_good_mask_or_name_the_range(seed):
     assert json.loads(ok(EVAL).out)["miou"] == 100 and len(np.unique(good)) > 1
 
 
+def test_scoring_keeps_the_models_windows_unless_told_otherwise():
+    model = random_model(classes=class_set((0, 1, 2)), size=None, window=32)
+    model.preprocessing.overlap = 0.0625
+    save_model(model, Path("model.safetensors"))
+    save("img/a.png", IMAGE)
+    save("lab/a.png", Segmenter(model).predict(IMAGE))
+    Path("data.yaml").write_text(VAL)
+    assert json.loads(ok(EVAL).out)["miou"] == 100 > json.loads(ok(f"{EVAL} --set data.overlap=null").out)["miou"]
+
+
 def test_the_refusals_own_example_works_and_a_model_without_a_range_goes_by_bit_depth():
     model = model_with()
     assert np.abs(model.read(GREY * np.uint16(16))[:, :, 0] - GREY.astype(int)).max() <= 1

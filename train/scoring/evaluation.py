@@ -18,7 +18,7 @@ from ..data.sampling.survey import Survey
 from ..method.processes import Processes
 from .request import Request
 
-_GEOMETRY = {"data.size", "data.crop", "data.sliding"}
+_GEOMETRY = {"data.size", "data.crop", "data.sliding", "data.overlap"}
 
 
 class Evaluation:
@@ -69,5 +69,7 @@ def _take_geometry(model: Model, config: Config, given: set[str]) -> None:
     sliding = data.sliding if "data.sliding" in given else own.window is not None
     crop = data.crop if "data.crop" in given else own.window or 2 * (model.network.detail_size or 0) or data.crop
     model.preprocessing = own.model_copy(update={"size": size, "window": crop if sliding or size is None else None})
+    if "data.overlap" in given:
+        model.preprocessing.overlap = data.overlap
     if model.network.detail_size and "data.crop" in given:
         model.network.detail_size = detail_size(crop)
