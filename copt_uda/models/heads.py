@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .dilated import DilatedDepthwise
 from .layers import Classifier, ConvNormReLU, resize, to_maps, to_pixels
+from .winograd import Winograd3x3
 
 DILATIONS = (6, 12, 18)
 
@@ -42,7 +43,7 @@ class DAFormerHead(nn.Module):
         self.embed = LevelEmbeddings(inputs, width)
         self.plain = ConvNormReLU.pointwise(stacked, width)
         self.dilated = nn.ModuleList(SeparableBranch(stacked, width, dilation) for dilation in DILATIONS)
-        self.bottleneck = ConvNormReLU(nn.Conv2d((1 + len(DILATIONS)) * width, width, 3, padding=1, bias=False))
+        self.bottleneck = ConvNormReLU(Winograd3x3((1 + len(DILATIONS)) * width, width))
         self.classifier = Classifier(width, classes, dropout)
 
     def forward(self, features: Sequence[Tensor], classify: bool = True) -> Tensor:

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from copt_uda.models.vit import ViT
+from copt_uda.models.winograd import Winograd3x3
 
 M = TypeVar("M", bound=nn.Module)
-_PRODUCTS = (nn.Linear, nn.Conv2d, nn.ConvTranspose2d)
+_PRODUCTS = (nn.Linear, nn.Conv2d, nn.ConvTranspose2d, Winograd3x3)
 """These very classes, whose weights go straight into a product. A subclass may compute with them first."""
 
 
