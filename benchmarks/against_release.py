@@ -120,9 +120,8 @@ def time_unet(repeats: int) -> None:
     network.to(memory_format=torch.channels_last)
     frame = torch.randn(1, 3, 384, 1248).contiguous(memory_format=torch.channels_last)
     with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(torch.device("cpu"))):
-        show(
-            "a 1242×375 frame: U-Net, seconds", repeat(lambda: network(frame).max(1), number=1, repeat=1 + repeats)[1:]
-        )
+        times = repeat(lambda: network(frame).max(1), number=1, repeat=1 + repeats)
+    show("a 1242×375 frame: U-Net, seconds", times[1:])
 
 
 def data_wait(scratch: Path, repeats: int) -> None:
