@@ -277,7 +277,7 @@ def test_images_without_a_yolo_file():
 
     save("img/c.png", scene(2)[0])
     Path("lab/a.txt").write_text(yolo(1, LARGE) + yolo(2, SMALL))
-    assert "2 images (b.png, c.png) of the 3 in img have no file in lab. If" in check(FOLDER)["problems"][0]
+    assert "Of 3 images, 2 images in img (b.png, c.png) have no file in lab. If" in check(FOLDER)["problems"][0]
     assert counted("empty: background") == (3, 3) and counted(top="empty: background") == (3, 1)
     assert counted("empty: Unlabeled") == counted("undrawn: ignore") == (1, 1)
     Path("lab/b.txt").touch()

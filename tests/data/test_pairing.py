@@ -20,8 +20,8 @@ def write(pairs, images="img", labels="lab"):
             save(f"{labels}/{label}", scene(seed)[1])
 
 
-def names(found):
-    return [sample.name for sample in found.split.samples]
+def names(survey):
+    return [sample.name for sample in survey.split.samples]
 
 
 @pytest.mark.parametrize("folders", [("img", "lab"), ("all", "all")])
@@ -64,6 +64,7 @@ def test_names_pair_by_themselves(pairs, folders):
         ({"cam1_0.png": "cam2_0.png", "cam1_1.png": "cam2_1.png"}, "", "No image in img"),
         ({"cam1/0.png": "cam2/0.png", "cam1/1.png": "cam2/1.png"}, "", "No image in img"),
         ({"left/0.png": "right/0.png", "right/1.png": "right/1.png"}, ", include: left", "No image in img"),
+        ({"1.png": "2_1.png", "2.png": None}, "", "pair in two ways"),
         ({"a/0.png": "0.png", "b/0.png": None}, "", "0.png in lab has several images"),
         ({"0.png": "cat/0.png", "1.png": "dog/0.png"}, "", "0.png in img has several labels.*merge them"),
     ],
@@ -93,7 +94,8 @@ def test_names_pair_across_two_folders(pairs):
 def test_of_two_kinds_of_mask_the_user_chooses():
     for kind in ("1stHO", "2ndHO"):
         write({f"{i}L.jpg": f"{i}L_{kind}.png" for i in range(3)}, "all", "all")
-    assert 'exclude: "*_2ndho.*"' in check(CLASSES + "source: {images: all, labels: all}")["problems"][0]
+    (problem,) = check(CLASSES + "source: {images: all, labels: all}")["problems"]
+    assert "0L_1stHO.png, 0L_2ndHO.png" in problem and "a second kind of label, as with `exclude" in problem
     data = load(CLASSES + 'source: {images: all, labels: all, exclude: "*_2ndho.*"}\ntarget: {images: all}')
     assert pairs_of(data.source)["0L.jpg"] == "0L_1stHO.png" and len(names(data.target)) == 3
 

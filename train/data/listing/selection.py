@@ -2,8 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import mean
 
 from copt_uda.errors import UserError
 from copt_uda.io.files import read_text
@@ -11,10 +12,10 @@ from copt_uda.io.folders import file_name, find_files, without_suffix
 from copt_uda.io.images import RARE_SUFFIXES, read_raster
 
 from ..labels.masks import MASK_EVENNESS, evenness
-from .pairing import MASK_WORDS, grouped, name_key, pair, stem_key, word_edges
+from .pairing import MASK_WORDS, grouped, name_key, stem_key, word_edges
 
 _MASK_WORD = re.compile(rf"(?<![a-z])(?:{MASK_WORDS})(?![a-z])")
-_MOST_KINDS = 4
+_MOST_KINDS = 6
 
 
 def located(base: Path, typed: str) -> Path:
@@ -59,44 +60,38 @@ class NameFilter:
         return bool(named or self.on_names.match(name) or any(map(self.on_paths.match, [path, *folders])))
 
 
-def evenness_of(path: Path) -> float:
+def evenness_of(folder: Path, files: Sequence[str]) -> float:
+    """The mean over up to three of the files."""
     try:
-        return evenness(read_raster(path).samples)
+        return mean(evenness(read_raster(folder / name).samples) for name in files[:: len(files) // 3 + 1])
     except UserError:  # the survey reports it
         return 0
 
 
 def masks_among(folder: Path, files: Sequence[str], include: NameFilter, expected: bool) -> set[str]:
-    """The files that are masks of others. Names propose them, and pixels confirm all but an `expected` first kind."""
-    masks: set[str] = set()
-    for kind in _proposed_kinds(folder, files, include):
-        proposed = kind - masks
-        images = [name for name in files if name not in masks and name not in proposed]
-        pairs = list(pair(images, sorted(proposed)).labels.items()) if proposed else []
-        for image, (mask, *_) in pairs[:: len(pairs) // 3 + 1]:
-            if (expected and not masks) or evenness_of(folder / mask) > max(MASK_EVENNESS, evenness_of(folder / image)):
-                masks |= proposed
-                break
+    """The files whose names and pixels are a mask's. Where masks are `expected`, the first kind need not be as even."""
+    words = {name: len(_MASK_WORD.findall(stem_key(name))) for name in files}
+    fewest = min(words.values(), default=0)  # the images' names may have such a word too
+    plain = [name for name in files if words[name] == fewest]
+    masks = set(files) - set(plain)
+    if masks and not expected and evenness_of(folder, sorted(masks)) <= max(MASK_EVENNESS, evenness_of(folder, plain)):
+        masks = set()
+    for kind in sorted(_named_after_others(plain), key=lambda kind: include.matches(min(kind))):
+        ours, theirs = evenness_of(folder, list(kind)), evenness_of(folder, list(kind.values()))
+        if ours > max(MASK_EVENNESS, theirs) or (expected and not masks and ours >= theirs):
+            masks.update(kind)
     return masks
 
 
-def _proposed_kinds(folder: Path, files: Sequence[str], include: NameFilter) -> Iterator[set[str]]:
-    """Files with a word such as `mask`; those that add the same text to another's stem; those with another's stem."""
-    words = {name: len(_MASK_WORD.findall(stem_key(name))) for name in files}
-    fewest = min(words.values(), default=0)  # the images' names may have such a word too
-    yield {name for name in files if words[name] > fewest}
-
+def _named_after_others(files: Sequence[str]) -> list[dict[str, str]]:
+    """Files of one type that add the same letters, or nothing, to another's stem; each with that other file."""
     by_stem = grouped(files, stem_key)
-    by_addition: dict[str, set[str]] = {}
-    for stem, names in by_stem.items():
-        path, slash, name = stem.rpartition("/")
-        for edge in word_edges(name)[1:-1]:
-            for shorter, addition in ((name[:edge], f"*{name[edge:]}"), (name[edge:], f"{name[:edge]}*")):
-                if path + slash + shorter in by_stem and any(map(str.isalpha, addition)):
-                    by_addition.setdefault(addition, set()).update(names)
-    yield from sorted(by_addition.values(), key=len, reverse=True)[:_MOST_KINDS]
-
-    twins = [name for names in by_stem.values() if len(names) > 1 for name in names]
-    lossless = [name for name in twins if not name.lower().endswith((".jpg", ".jpeg"))]
-    if by_type := grouped(lossless, lambda name: Path(name).suffix.lower()).values():
-        yield set(max(by_type, key=lambda names: (not include.matches(names[0]), evenness_of(folder / names[0]))))
+    kinds: dict[tuple[str, str], dict[str, str]] = {}
+    for name in files:
+        folder, slash, stem = stem_key(name).rpartition("/")
+        for edge in word_edges(stem)[1:]:
+            for shorter, addition in ((stem[:edge], f"*{stem[edge:]}"), (stem[edge:], f"{stem[:edge]}*")):
+                others = [other for other in by_stem.get(folder + slash + shorter, []) if other != name]
+                if others and (addition == "*" or any(map(str.isalpha, addition))):
+                    kinds.setdefault((addition, Path(name).suffix.lower()), {})[name] = others[0]
+    return sorted(kinds.values(), key=len, reverse=True)[:_MOST_KINDS]

@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +17,7 @@ from ..labels.encoding import LabelEncoding, Reader
 from ..labels.formats import FILE_PER_IMAGE, FILE_PER_SET, MASKS, Format
 from ..labels.masks import MASK_EVENNESS
 from ..labels.shapes import no_shapes
-from .pairing import EQUAL_STEMS, Pairing, files_named, grouped, pair
+from .pairing import files_named, grouped, pair, stem_key
 from .selection import evenness_of, files_but, masks_among, without_previews
 from .split import TIFF_SUFFIXES, ImageSet, Sample, Split
 from .unread import nothing_in
@@ -24,7 +25,6 @@ from .unread import nothing_in
 Role = Literal["source", "target", "labelled", "val"]
 """`labelled` is the part of the target that a data file gives labels."""
 _NOT_LABELS = re.compile(r"(classes|class_names|labels|notes|readme.*|licen[cs]e|train|val|test)\.(txt|json)", re.I)
-_MERGE = "merge them into one mask for each image, with a value for each class"
 
 
 def fill_split(split: Split, role: Role, sets: Sequence[ImageSet]) -> Split:
@@ -81,7 +81,7 @@ class _Lister:
         if holds_labels or self.role in ("target", "labelled"):
             self.masks = masks_among(self.folder, _without_extras(self.folder, files), self.set.include, expected)
         photos = [name for name in files if name not in self.masks and name not in results]
-        if expected and photos and not self.masks and evenness_of(self.folder / photos[0]) > MASK_EVENNESS:
+        if expected and photos and not self.masks and evenness_of(self.folder, photos) > MASK_EVENNESS:
             raise UserError(f"{self.folder} is named as `images`, but it holds a set's masks. Name the images' folder.")
         if others := sorted(results - self.masks if holds_labels else results | self.masks):
             self.note(f"These files in {self.folder} are masks or predictions, not images: {listing(others, 3)}.")
@@ -118,7 +118,7 @@ class _Lister:
             fix = "Export one annotator's or one task's labels for each image, or name the images under `exclude`."
             if first != second:
                 fix = f"If {first} and {second} are two images, give `images` the folder that they start from. {fix}"
-            raise UserError(f"{path} lists {_files(twice, 'image')} more than once. {fix}")
+            raise UserError(f"{path} lists {listing(twice, 3)} more than once. {fix}")
         if len(listed) < len(self.images) and self.role != "labelled":
             self.note(f"Only the {len(listed):,} images that {path} lists are used, of {len(self.images):,}.")
         empty = [image for image in listed if not readers[names_of[image][0]]]
@@ -132,7 +132,7 @@ class _Lister:
         """Whether `images`, which may be all background or not yet annotated, count as labelled."""
         if not images:
             return False
-        fact = f"{_files(images, 'image')} of the {total:,} in {self.folder} {_have(images)} {lack}"
+        fact = f"Of {total:,} images, {_have(images, 'image', self.folder)} {lack}"
         if encoding.empty is None and shapeless > total / 2:
             raise UserError(
                 f"{fact}. If nothing of any class is in them, add `empty: background` to that set. If nobody has "
@@ -142,60 +142,67 @@ class _Lister:
         return encoding.empty != "unlabelled"
 
     def _from_folder(self, folder: Path, encoding: LabelEncoding) -> list[Sample]:
-        label_format, files, pairing = self._paired_files(folder)
-        label_of, samples = self._one_to_one(pairing, folder), []
-        for image, label in label_of.items():
+        label_format, files, labels_of = self._paired_files(folder)
+        self._check_one_to_one(labels_of, folder)
+        samples = []
+        for image, (label, *_) in labels_of.items():
             samples.append(self._sample(image, f"{folder}/{label}", partial(label_format.read, folder / label)))
-        example = f"{file_name(samples[0].image)} pairs with {file_name(samples[0].label or '')}"
-        if pairing.rule != EQUAL_STEMS and not self.set.benchmark_ending:
-            self.note(f"In {self.folder}, {example}, by the rule {pairing.rule[0]} with {pairing.rule[1]}.")
+        image, label = file_name(samples[0].image), file_name(samples[0].label or "")
+        example = f"{image} pairs with {label}"
+        if stem_key(image) != stem_key(label) and not self.set.benchmark_ending:
+            self.note(f"The images in {self.folder} get their labels by the rule that {example}.")
 
-        used = {label for labels in pairing.labels.values() for label in labels}
-        spare = [label for label in files if label not in used and not _NOT_LABELS.fullmatch(file_name(label))]
-        if not (self.set.include.given or self.set.exclude.given) and (spare := without_previews(spare, list(used))):
+        used = set(chain(*labels_of.values()))
+        spare = [label for label in files if label not in used]
+        if spare and not (self.set.include.given or self.set.exclude.given):
             self.fault(
-                f"{_files(spare, 'label')} in {folder} {_have(spare)} no image in {self.folder}, where {example}. Add "
+                f"{_have(spare, 'label', folder)} no image in {self.folder}, where {example}. Add "
                 "the images, or name the labels under `exclude`."
             )
-        lacking = [image for image in self.images if image not in pairing.labels]
+        lacking = [image for image in self.images if image not in labels_of]
         without_file = label_format.without_file
         if lacking and without_file == "empty":  # the image stands in for the file that it does not need
             blank = sum((folder / label).is_file() and not (folder / label).stat().st_size for label in used)
             if self._keeps_empty(lacking, len(lacking) + blank, len(self.images), f"no file in {folder}", encoding):
                 samples += [self._sample(image, f"{self.folder}/{image}", no_shapes) for image in lacking]
         elif self.role != "labelled" and without_file == "left out" and lacking:
-            self.note(f"{_files(lacking, 'image')} in {self.folder} {_have(lacking)} no label file: left out.")
-        elif self.role != "labelled" and (lacking := without_previews(lacking, list(label_of))):
+            self.note(f"{_have(lacking, 'image', self.folder)} no label file: left out.")
+        elif self.role != "labelled" and (lacking := without_previews(lacking, list(labels_of))):
             self.fault(
-                f"{_files(lacking, 'image')} in {self.folder} {_have(lacking)} no mask in {folder}, where {example}. "
+                f"{_have(lacking, 'image', self.folder)} no mask in {folder}, where {example}. "
                 f"Add the masks, or {'remove the images' if self.set.benchmark_ending else 'use `exclude`'}."
             )
         if label_format is MASKS and encoding.undrawn is not None:
             self.note(f"`undrawn` does nothing for the masks in {folder}. To ignore a value, name it under `ignore`.")
         return samples
 
-    def _paired_files(self, folder: Path) -> tuple[Format, list[str], Pairing]:
-        """The folder's label format, its files of that format, and how they pair."""
-        left_out, files_of = sorted(set(self.files) - set(self.images)), {}
-        for label_format in FILE_PER_IMAGE:
-            files = fnmatch.filter(files_but(folder, label_format.suffixes, [self.folder]), self.set.label_pattern)
-            if label_format is MASKS:
-                shared = folder.resolve() == self.folder.resolve()
-                files = sorted(self.masks) if shared else _without_extras(folder, files)
-            if files := [name for name in files if not self.set.exclude.matches(name)]:
-                files_of[label_format] = files
+    def _paired_files(self, folder: Path) -> tuple[Format, list[str], dict[str, list[str]]]:
+        """The first format that has labels for the images, its files, and each image's labels."""
+        files_of = {kind: files for kind in FILE_PER_IMAGE if (files := self._label_files(folder, kind))}
         if not files_of:
             raise missing_labels(self.role, folder)
-        pairings = {label_format: pair(self.images, files, left_out) for label_format, files in files_of.items()}
-        usable = [label_format for label_format, pairing in pairings.items() if pairing.labels]
-        if not usable:
-            raise self._no_pairs(folder, next(iter(files_of.values())))
-        if MASKS in usable and len(usable) > 1 and evenness_of(folder / files_of[MASKS][0]) < MASK_EVENNESS:
-            usable.remove(MASKS)  # LabelMe and YOLO files often lie beside copies of their images
-        return usable[0], files_of[usable[0]], pairings[usable[0]]
+        if MASKS in files_of and len(files_of) > 1 and evenness_of(folder, files_of[MASKS]) < MASK_EVENNESS:
+            files_of[MASKS] = files_of.pop(MASKS)  # last: LabelMe and YOLO files often lie beside copies of the images
+        for label_format, files in files_of.items():
+            # The images that are not chosen keep their labels: `day_1` does not take `night_1_mask`.
+            pairs = pair(self.files, files) or pair(self.images, files)
+            if labels_of := {image: pairs[image] for image in self.images if image in pairs}:
+                return label_format, files, labels_of
+        raise self._no_pairs(folder, next(iter(files_of.values())))
+
+    def _label_files(self, folder: Path, label_format: Format) -> list[str]:
+        if label_format is MASKS and folder.resolve() == self.folder.resolve():
+            files = sorted(self.masks)
+        else:
+            files = fnmatch.filter(files_but(folder, label_format.suffixes, [self.folder]), self.set.label_pattern)
+        files = [name for name in files if not _NOT_LABELS.fullmatch(file_name(name))]
+        return [name for name in _without_extras(folder, files) if not self.set.exclude.matches(name)]
 
     def _no_pairs(self, folder: Path, files: list[str]) -> UserError:
-        fix = "Their stems must be equal but for a constant prefix or suffix, and their sub-folders must correspond."
+        fix = (
+            "Their stems must be equal but for a prefix or suffix that all images, or all labels, have, and their "
+            'sub-folders must correspond. Leave out other files or a second kind of label, as with `exclude: "*_b.*"`.'
+        )
         if len(files) <= 6 and files[0].lower().endswith(".json"):
             fix = f"If that is a COCO file, name the file itself as `labels`: {folder / files[0]}"
         elif {"_0000", "_0001"} <= {without_suffix(image)[-5:] for image in self.images}:
@@ -204,30 +211,23 @@ class _Lister:
                 'every set, as with `include: "*_0000.*"`, or save each image as one TIFF with a band for each channel.'
             )
         return UserError(
-            f"No image in {self.folder} ({listing(self.images[:2])}) pairs with a label in {folder} "
-            f"({listing(files[:2])}). {fix}"
+            f"No image in {self.folder} ({listing(self.images, 2)}) pairs with a label in {folder} "
+            f"({listing(files, 2)}). {fix}"
         )
 
-    def _one_to_one(self, pairing: Pairing, folder: Path) -> dict[str, str]:
-        if pairing.rival:
-            raise UserError(
-                f"The images in {self.folder} pair as well with {pairing.rule[1]} in {folder} as with {pairing.rival}. "
-                f'Leave one kind out, as with `exclude: "{pairing.rival}.*"`. If each is one class, {_MERGE}.'
-            )
-        labels_of = {image: without_previews(labels) for image, labels in pairing.labels.items()}
+    def _check_one_to_one(self, labels_of: dict[str, list[str]], folder: Path) -> None:
         if several := [image for image, labels in labels_of.items() if len(labels) > 1]:
             self.fault(
-                f"{_files(several, 'image')} in {self.folder} {_have(several)} several labels in {folder}, such as "
-                f"{listing(labels_of[several[0]], 3)}. `exclude` all but one. If each is one class, {_MERGE}."
+                f"{_have(several, 'image', self.folder)} several labels in {folder}, such as "
+                f"{listing(labels_of[several[0]], 3)}. `exclude` all but one. If each is one class, merge them into "
+                "one mask for each image, with a value for each class."
             )
-        by_label = grouped(labels_of, lambda image: labels_of[image][0])
-        images_of = {label: without_previews(images) for label, images in by_label.items()}
+        images_of = grouped(labels_of, lambda image: labels_of[image][0])
         if shared := [label for label, images in images_of.items() if len(images) > 1]:
             self.fault(
-                f"{_files(shared, 'label')} in {folder} {_have(shared)} several images in {self.folder}, such as "
+                f"{_have(shared, 'label', folder)} several images in {self.folder}, such as "
                 f"{listing(images_of[shared[0]], 3)}. Choose one with `include` or `exclude`, or rename them."
             )
-        return {images[0]: label for label, images in images_of.items()}
 
 
 def _without_extras(folder: Path, files: list[str]) -> list[str]:
@@ -236,9 +236,8 @@ def _without_extras(folder: Path, files: list[str]) -> list[str]:
     return [name for name in files if not (without_suffix(name).endswith(endings) and is_result(folder / name))]
 
 
-def _files(names: Sequence[str], noun: str) -> str:
-    return names[0] if len(names) == 1 else f"{len(names):,} {noun}s ({listing(names, 3)})"
-
-
-def _have(names: Sequence[str]) -> str:
-    return "has" if len(names) == 1 else "have"
+def _have(names: Sequence[str], noun: str, folder: Path) -> str:
+    """The start of a sentence about some files."""
+    if len(names) == 1:
+        return f"{names[0]} in {folder} has"
+    return f"{len(names):,} {noun}s in {folder} ({listing(names, 3)}) have"
