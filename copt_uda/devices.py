@@ -34,11 +34,11 @@ def pick_device(name: str | torch.device = "auto", *, for_training: bool = False
         return device
     with warnings.catch_warnings(action="ignore"):  # PyTorch's own, about the same faults
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        found = (device.index or 0) < count
-        fault = _missing_kernels(device) if found else None if count else _unusable_card()
+        exists = (device.index or 0) < count
+        fault = _missing_kernels(device) if exists else None if count else _unusable_card()
     if fault and (for_training or not auto):
         raise UserError(f"{fault}\n{_USE_CPU}")
-    if found and not fault:
+    if exists and not fault:
         return device
     fault = fault or (None if count else _card_without_driver())
     if not auto:

@@ -49,13 +49,13 @@ class Embeddings:
 
     def rows_for(self, names: Sequence[str], classes_argument: str) -> Tensor:
         """The embeddings of `names`, in their order. `classes_argument` is their `copt-embed --classes`."""
-        rows = {class_key(name): row for row, name in enumerate(self.classes)}
-        if missing := [name for name in names if class_key(name) not in rows]:
+        indices = {class_key(name): index for index, name in enumerate(self.classes)}
+        if missing := [name for name in names if class_key(name) not in indices]:
             raise UserError(
                 f"The embeddings lack {len(missing)} of the data's classes: {listing(missing, 30)}. "
                 f"Make embeddings that have them:\n  {self._command(classes_argument)}"
             )
-        return self.embeddings[[rows[class_key(name)] for name in names]]
+        return self.embeddings[[indices[class_key(name)] for name in names]]
 
     def _command(self, classes_argument: str) -> str:
         options = {

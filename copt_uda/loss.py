@@ -15,7 +15,7 @@ class CoPTLoss(nn.Module):
         embeddings: K×D text embeddings, a row for each label 0..K-1. D need not equal `feature_dim`.
         feature_dim: the channels of the features.
         decay: the memory bank's share in a class's feature. 0 is no memory.
-        centred: subtract the mean over the classes present from both sets of rows first, if more than two are.
+        centred: subtract the mean over the classes present from both sets of vectors first, if more than two are.
 
     The bank is a buffer, so it is part of `state_dict()`. It stays as it is in eval mode. If a process
     group is running, training-mode calls pool their class means over it, so every rank must call.
@@ -56,18 +56,18 @@ class CoPTLoss(nn.Module):
             cosine = (_unit(seen) * _unit(wanted)).sum()
             return (1 - cosine) * (present.sum() > 1)
 
-    def covariance(self, rows: Tensor, present: Tensor) -> Tensor:
-        """The K×K covariance of `rows` over their channels, zero for classes not `present` (K×1)."""
+    def covariance(self, vectors: Tensor, present: Tensor) -> Tensor:
+        """The K×K covariance of `vectors` over their channels, zero for classes not `present` (K×1)."""
         if self.centred:
-            count = present.sum()  # two centred rows are r and −r, whatever they were
-            rows = rows - (count > 2) * (rows * present).sum(0) / count.clamp_min(1)
-        rows = (rows - rows.mean(1, keepdim=True)) * present
-        return rows @ rows.T / max(rows.shape[1] - 1, 1)
+            count = present.sum()  # two centred vectors are v and −v, whatever they were
+            vectors = vectors - (count > 2) * (vectors * present).sum(0) / count.clamp_min(1)
+        vectors = (vectors - vectors.mean(1, keepdim=True)) * present
+        return vectors @ vectors.T / max(vectors.shape[1] - 1, 1)
 
     def _class_sums(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        for axis, cells in enumerate(features.shape[2:], start=1):
-            positions = torch.arange(cells, device=labels.device) * (labels.shape[axis] - 1)
-            labels = labels.index_select(axis, positions // max(cells - 1, 1))
+        for axis, side in enumerate(features.shape[2:], start=1):
+            positions = torch.arange(side, device=labels.device) * (labels.shape[axis] - 1)
+            labels = labels.index_select(axis, positions // max(side - 1, 1))
         labels = labels.flatten()
         classes = torch.arange(len(self.bank), device=labels.device)
         members = ((labels == classes[:, None]) & (labels != IGNORE)).to(features.dtype)

@@ -34,10 +34,10 @@ def class_means(
     for group in track(groups, "Encoding", len(groups), quiet=len(groups) == 1):
         texts = [prompt for name in group for prompt in prompts[name]]
         vectors = encode_all(encoder, texts, [n for name in group for n in lengths[name]], batch_size)
-        for name, rows in zip(group, vectors.split([len(prompts[name]) for name in group]), strict=True):
-            row = {prompt.casefold(): index for index, prompt in enumerate(prompts[name])}
-            parts = [[row[p.casefold()] for p in template.prompts(name, own)] for own in attributes.values()]
-            means.append(torch.stack([rows.mean(dim=0), *(rows[part].mean(dim=0) for part in parts)]))
+        for name, own in zip(group, vectors.split([len(prompts[name]) for name in group]), strict=True):
+            position = {prompt.casefold(): index for index, prompt in enumerate(prompts[name])}
+            domains = [[position[p.casefold()] for p in template.prompts(name, texts)] for texts in attributes.values()]
+            means.append(torch.stack([own.mean(dim=0), *(own[domain].mean(dim=0) for domain in domains)]))
     overall, *by_domain = (part.clone() for part in torch.stack(means, dim=1))
     if not overall.isfinite().all():
         raise UserError(f"{encoder.model} gave values that are not finite. Try another --model.")

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
@@ -55,14 +53,7 @@ class CausalLMEncoder:
         return [len(ids) for ids in self._tokenize(prompts)["input_ids"]]
 
     def encode(self, prompts: Sequence[str]) -> Tensor:
-        # Padding here, on the right, needs no pad token and leaves every token at its own position.
-        tokens = self._tokenize(prompts)
-        ids = _padded(tokens["input_ids"], 0)
-        attended = _padded([[1] * len(row) for row in tokens["input_ids"]], 0)
-        own = _padded(tokens["special_tokens_mask"], 1).eq(0).unsqueeze(2)
-        hidden: Tensor = self._network(input_ids=ids, attention_mask=attended, use_cache=False).last_hidden_state
+        tokens = self._tokenize(prompts).convert_to_tensors("pt").to(device())
+        own = tokens["special_tokens_mask"].eq(0).unsqueeze(2)
+        hidden: Tensor = self._network(input_ids=tokens["input_ids"], use_cache=False).last_hidden_state
         return hidden.float().where(own, 0).sum(dim=1) / own.sum(dim=1)
-
-
-def _padded(rows: Sequence[Sequence[int]], value: int) -> Tensor:
-    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value).to(device())

@@ -6,7 +6,7 @@ from pathlib import Path
 from copt_uda.classes import CLASS_SETS, class_key
 from copt_uda.data_file import YAML_SUFFIXES, read_data_file
 from copt_uda.errors import UserError, listing
-from copt_uda.text.phrases import checked_phrase, read_text
+from copt_uda.text.phrases import checked_phrase, read_small_file
 
 MAX_CLASSES = 5000
 MAX_NAME_LENGTH = 200
@@ -47,7 +47,7 @@ def read_class_names(argument: str) -> tuple[str, ...]:
 
 
 def _lines(path: Path) -> dict[str, str]:
-    lines = {f"line {n}": line.strip() for n, line in enumerate(read_text(path).split("\n"), 1)}
+    lines = {f"line {n}": line.strip() for n, line in enumerate(read_small_file(path).split("\n"), 1)}
     lines = {place: line for place, line in lines.items() if line and not line.startswith("#")}
     numbered = len(lines) > 1 and all(re.search(r"^\d+\s|[,;:=]\s*\d+$", line) for line in lines.values())
     for place, line in lines.items():

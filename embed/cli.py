@@ -1,18 +1,16 @@
 """`copt-embed`: from an attribute table to class embeddings."""
 
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from copt_uda.cli import new_app, notice, run, say
 from copt_uda.errors import UserError
-from copt_uda.text.attributes import latest_table, read_table
-from copt_uda.text.versions import ARTIFACTS, check_new
+from copt_uda.text.attributes import read_table
+from copt_uda.text.versions import ARTIFACTS, TABLES, check_new
 
-from .artifact_file import find_artifact
 from .prompts import DEFAULT_TEMPLATE, Template
 
 DEFAULT_MODELS = {
@@ -25,18 +23,13 @@ MAX_PROMPTS = 500_000
 app = new_app()
 
 
-class Encoder(StrEnum):
-    CLIP = "clip"
-    MISTRAL = "mistral"
-    SENTENCE = "sentence"
-
-
 @app.callback(invoke_without_command=True)
 def embed(
     context: typer.Context,
     encoder: Annotated[
-        Encoder, typer.Option(case_sensitive=False, help="mistral stands for any causal language model.")
-    ] = Encoder.CLIP,
+        Literal["clip", "mistral", "sentence"],
+        typer.Option(case_sensitive=False, help="mistral stands for any causal language model."),
+    ] = "clip",
     model: Annotated[
         str | None,
         typer.Option(help=f"A model's name or folder. Defaults: {', '.join(DEFAULT_MODELS.values())}."),
@@ -65,7 +58,7 @@ def embed(
     if out:
         check_new(out, ".pt", "--out")
     form, names = Template(template), read_class_names(classes)
-    table = (attributes or latest_table()) if form.uses_attributes else None
+    table = TABLES.given_or_latest(attributes) if form.uses_attributes else None
     answers = read_table(table) if table else []
     if table:
         say(f"Attributes: {table} (domains: {', '.join(answer.domain for answer in answers)})")
@@ -80,16 +73,9 @@ def embed(
 
     model = model or DEFAULT_MODELS[encoder]
     say(f"Encoding {len(names)} classes with {model}")
-    artifact = build_embeddings(encoder.value, model, form, names, answers, table, batch_size)
-    if out:
-        save_embeddings(artifact, out)
-        path, new = out, True
-    else:
-        path, new = ARTIFACTS.add(
-            partial(save_embeddings, artifact),
-            equals=lambda old: load_embeddings(old).content_hash == artifact.content_hash,
-        )
-    say(f"Wrote {path}" if new else f"Unchanged from the latest version, {path}")
+    artifact = build_embeddings(encoder, model, form, names, answers, table, batch_size)
+    write = partial(save_embeddings, artifact)
+    ARTIFACTS.save(out, write, equals=lambda old: load_embeddings(old).content_hash == artifact.content_hash)
 
 
 @app.command()
@@ -102,7 +88,7 @@ def show(
     """Print where an artifact came from and each class's nearest classes."""
     if plot:
         check_new(plot, ".png", "--plot")
-    path = find_artifact(file)
+    path = ARTIFACTS.given_or_latest(file)
 
     from copt_uda.embeddings import load_embeddings
 

@@ -18,7 +18,7 @@ class TextEncoder(Protocol):
         """Each prompt's full length, special tokens included."""
 
     def encode(self, prompts: Sequence[str]) -> Tensor:
-        """One float32 row for each prompt of a batch."""
+        """A float32 vector for each of some prompts that have the same number of tokens."""
 
 
 @cache

@@ -22,16 +22,16 @@ def _short(text: str, most: int) -> str:
 
 
 def draw_heat_map(artifact: Embeddings) -> Figure:
-    rows = range(0, len(artifact.classes), math.ceil(len(artifact.classes) / MAX_LABELS))
-    labels = [_short(artifact.classes[row], 30) for row in rows]
+    ticks = range(0, len(artifact.classes), math.ceil(len(artifact.classes) / MAX_LABELS))
+    labels = [_short(artifact.classes[index], 30) for index in ticks]
     side = max(6.5, 3.5 + 0.18 * len(labels))
     figure = Figure(figsize=(side + 1, side), layout="constrained")
     axes = figure.subplots()
     # The diagonal is always 1, and would squeeze the other values into a few shades.
     matrix = correlation(artifact).fill_diagonal_(math.nan).numpy()
     image = axes.imshow(matrix, cmap=colormaps["viridis"].with_extremes(bad="0.9"), interpolation="nearest")
-    axes.set_xticks(rows, labels, rotation=90, parse_math=False)
-    axes.set_yticks(rows, labels, parse_math=False)
+    axes.set_xticks(ticks, labels, rotation=90, parse_math=False)
+    axes.set_yticks(ticks, labels, parse_math=False)
     title = [artifact.model, artifact.template, ", ".join(artifact.domains)]
     axes.set_title("\n".join(_short(line, 60) for line in title if line), fontsize=10, parse_math=False)
     figure.colorbar(image, shrink=0.8, label="correlation of class embeddings")

@@ -25,8 +25,8 @@ def summary_lines(artifact: Embeddings) -> Iterator[str]:
     yield f"Content hash: {artifact.content_hash}"
     yield ""
     yield "Nearest classes, by correlation:"
-    values, rows = correlation(artifact).fill_diagonal_(-2).topk(min(NEIGHBOURS, count - 1))
+    values, indices = correlation(artifact).fill_diagonal_(-2).topk(min(NEIGHBOURS, count - 1))
     column = min(30, max(map(len, artifact.classes)))
-    for name, near, scores in zip(artifact.classes, rows.tolist(), values.tolist(), strict=True):
-        pairs = (f"{artifact.classes[row]} {score:.3f}" for row, score in zip(near, scores, strict=True))
+    for name, near, scores in zip(artifact.classes, indices.tolist(), values.tolist(), strict=True):
+        pairs = (f"{artifact.classes[index]} {score:.3f}" for index, score in zip(near, scores, strict=True))
         yield f"  {name:{column}}  {', '.join(pairs)}"

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -13,7 +12,7 @@ from typer.core import TyperCommand
 from copt_uda.cli import new_app, notice, quoted, run, say
 from copt_uda.errors import UserError
 from copt_uda.text.attribute_csv import write_csv
-from copt_uda.text.attributes import MAX_DOMAIN_LENGTH, MAX_DOMAINS, latest_table, read_table, write_table
+from copt_uda.text.attributes import MAX_DOMAIN_LENGTH, MAX_DOMAINS, read_table, write_table
 from copt_uda.text.domains import domain_key
 from copt_uda.text.phrases import checked_phrase
 from copt_uda.text.versions import TABLES, check_new
@@ -25,11 +24,6 @@ app = new_app()
 Table = Annotated[
     Path | None, typer.Argument(metavar="[FILE]", help="An attribute table. Default: the latest version.")
 ]
-
-
-class Source(StrEnum):
-    PAPER = "paper"
-    LLM = "llm"
 
 
 class _SeveralDomains(TyperCommand):
@@ -69,7 +63,7 @@ def _about() -> None:
 def generate(
     domains: Annotated[list[str], typer.Option(metavar="A B ...", help="Such as: synthetic real.")],
     source: Annotated[
-        Source | None, typer.Option(help="Default: llm if a key, base URL or model is set, otherwise paper.")
+        Literal["paper", "llm"] | None, typer.Option(help="Default: llm if a key, base URL or model is set.")
     ] = None,
     model: Annotated[str | None, typer.Option(help=f"The LLM. Default: {DEFAULT_MODEL}.")] = None,
     base_url: Annotated[
@@ -93,7 +87,7 @@ def generate(
         check_new(out, ".parquet", "--out")
     if math.isnan(timeout + (temperature or 0)):
         raise UserError("--timeout and --temperature need numbers.")
-    if source is Source.LLM or (source is None and (model or api_key_env is not None or server_is_set(base_url))):
+    if source == "llm" or (source is None and (model or api_key_env is not None or server_is_set(base_url))):
         server = Server(base_url, api_key_env)
         from .chat import Chat, ChatSettings
         from .llm import llm_answers
@@ -109,18 +103,13 @@ def generate(
             notice("No LLM was asked, so the options for one were not used.")
     for answer in answers:
         say(f"{answer.domain}: {len(answer.attributes)} attributes")
-    if out:
-        write_table(answers, out)
-        path, new = out, True
-    else:
-        path, new = TABLES.add(partial(write_table, answers), equals=lambda old: read_table(old) == answers)
-    say(f"Wrote {path}" if new else f"Unchanged from the latest version, {path}")
+    TABLES.save(out, partial(write_table, answers), equals=lambda old: read_table(old) == answers)
 
 
 @app.command()
 def show(file: Table = None) -> None:
     """Print a table's attributes, and where they came from."""
-    path = file or latest_table()
+    path = TABLES.given_or_latest(file)
     answers = read_table(path)
     say(str(path))
     for answer in answers:
@@ -135,7 +124,7 @@ def export(
     out: Annotated[Path | None, typer.Option(help="A new CSV file. Default: beside the table.")] = None,
 ) -> None:
     """Write a table as CSV, to edit in a spreadsheet."""
-    path = file or latest_table()
+    path = TABLES.given_or_latest(file)
     answers = read_table(path)
     out = out or path.with_suffix(".csv")
     check_new(out, ".csv", "--out")

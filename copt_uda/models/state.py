@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -27,7 +28,9 @@ def read_file(path: Path, kind: str) -> dict[str, Any]:
             content = load_file(path) if safetensors else torch.load(path, "cpu", weights_only=True)
     except PermissionError:
         raise
-    except Exception:  # a damaged file can fail in any of the unpickler's steps
+    except Exception as error:  # a damaged file can fail in any of the unpickler's steps
+        if isinstance(error, SafetensorError) and str(error).startswith("Path "):
+            raise UserError(f"{path} cannot be opened, as its path is not UTF-8. Rename the file or folder.") from None
         content = None
     if not isinstance(content, dict):
         raise UserError(
@@ -77,9 +80,9 @@ def load_exactly(module: nn.Module, state: State, origin: object, name: str) -> 
         ],
         "left over": [key for key in state if key not in wanted],
     }
-    if found := [f"{len(keys)} {kind} ({listing(keys, 2)})" for kind, keys in problems.items() if keys]:
+    if faults := [f"{len(keys)} {kind} ({listing(keys, 2)})" for kind, keys in problems.items() if keys]:
         raise UserError(
-            f"{origin} does not hold the tensors of {name}: {'; '.join(found)}. "
+            f"{origin} does not hold the tensors of {name}: {'; '.join(faults)}. "
             "Check that the file is whole and is for this model."
         )
     module.load_state_dict(state)

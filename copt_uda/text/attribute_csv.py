@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..io.files import atomic_path
-from .phrases import read_text, tidy
+from .phrases import read_small_file, tidy
 
 _SEPARATORS = ",;\t|"
 _NOT_TEXT = re.compile(r"'*+(?:[=+\-@#]|(?=.*\d)[\d\We]+$|(?:true|false)$)", re.IGNORECASE)
@@ -59,7 +59,7 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]
 
 def read_csv_rows(path: Path) -> Iterator[tuple[int, str, str]]:
     """Each row's line number, domain and attribute. Other columns, titles and empty rows are passed over."""
-    lines = io.StringIO(read_text(path)).readlines()
+    lines = io.StringIO(read_small_file(path)).readlines()
     header, separator, names = _find_header(lines, path)
     width = max(column for column, name in enumerate(names, 1) if name)
     reader = csv.reader(lines[header:], delimiter=separator, skipinitialspace=True, strict=True)

@@ -18,7 +18,7 @@ MAX_DOMAIN_LENGTH = 100
 MAX_ATTRIBUTES = 200
 MAX_ATTRIBUTE_LENGTH = 1000
 MAX_TABLE_BYTES = 20_000_000
-_REMAKE = "Make one with `copt-prompts generate --domains synthetic real`."
+_REMAKE = f"Make one with `{TABLES.command}`."
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,6 @@ class Answer:
     """`paper`, the name of the LLM, or `user` for a CSV file."""
     question: str = ""
     reply: str = ""
-
-
-def latest_table() -> Path:
-    if path := TABLES.latest():
-        return path
-    raise UserError(f"There is no attribute table in {TABLES.folder}. {_REMAKE}")
 
 
 def write_table(answers: Sequence[Answer], path: Path) -> None:
@@ -52,8 +46,6 @@ def write_table(answers: Sequence[Answer], path: Path) -> None:
 
 def read_table(path: Path) -> list[Answer]:
     """Read a parquet table, or a CSV file with `domain` and `attribute` columns."""
-    if not path.is_file():
-        raise UserError(f"There is no attribute table {path}. {_REMAKE}")
     if path.suffix.lower() == ".parquet":
         return _group_by_domain(_parquet_rows(path), path)
     rows = ((f"line {line}", Answer(domain, (text,), "user")) for line, domain, text in read_csv_rows(path))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import UserError
+from ..io.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -36,10 +37,7 @@ def distinct(phrases: Iterable[str]) -> list[str]:
     return list(first_spellings.values())
 
 
-def read_text(path: Path) -> str:
+def read_small_file(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise UserError(f"{path} is larger than the limit for a text file, {MAX_FILE_BYTES:,} bytes.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from None
+    return read_text(path)

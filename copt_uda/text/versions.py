@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ..cli import say
 from ..errors import UserError
 
 
@@ -15,6 +16,9 @@ from ..errors import UserError
 class Versions:
     folder: Path
     suffix: str
+    kind: str = ""
+    command: str = ""
+    """The one that makes such a file."""
 
     def _numbered(self) -> dict[int, Path]:
         paths = self.folder.glob(f"v*{self.suffix}")
@@ -23,6 +27,12 @@ class Versions:
     def latest(self) -> Path | None:
         numbered = self._numbered()
         return numbered[max(numbered)] if numbered else None
+
+    def given_or_latest(self, given: Path | None) -> Path:
+        path = given or self.latest()
+        if path and path.is_file():
+            return path
+        raise UserError(f"There is no {self.kind} {path or f'in {self.folder}'}. Make one with `{self.command}`.")
 
     def add(self, write: Callable[[Path], None], equals: Callable[[Path], bool]) -> tuple[Path, bool]:
         """Write the next version, unless the latest `equals` it. Returns the path and whether it is new."""
@@ -35,15 +45,18 @@ class Versions:
             write(path)
         return path, True
 
+    def save(self, out: Path | None, write: Callable[[Path], None], equals: Callable[[Path], bool]) -> None:
+        """Write a command's result to `out`, or else add it, and say where it is."""
+        if out:
+            write(out)
+        path, new = (out, True) if out else self.add(write, equals)
+        say(f"Wrote {path}" if new else f"Unchanged from the latest version, {path}")
 
-TABLES = Versions(Path("data/attributes"), ".parquet")
-ARTIFACTS = Versions(Path("artifacts"), ".pt")
 
-
-def latest_artifact() -> Path:
-    if path := ARTIFACTS.latest():
-        return path
-    raise UserError(f"There are no embeddings in {ARTIFACTS.folder}. Make some with `copt-embed`.")
+TABLES = Versions(
+    Path("data/attributes"), ".parquet", "attribute table", "copt-prompts generate --domains synthetic real"
+)
+ARTIFACTS = Versions(Path("artifacts"), ".pt", "embedding file", "copt-embed")
 
 
 def check_new(path: Path, suffix: str, flag: str) -> None:

@@ -10,8 +10,7 @@ import typer
 from copt_uda.cli import new_app, notice, run
 from copt_uda.commands import ConfidenceOption, DeviceOption, ImagesArgument, OverwriteOption
 from copt_uda.errors import UserError, listing
-
-from ..artifact_file import find_artifact
+from copt_uda.text.versions import ARTIFACTS
 
 _IF_SHRUNK = "Small objects may be lost. A larger --size WxH, or --size native, keeps more and takes longer."
 
@@ -53,7 +52,7 @@ def label(
         raise UserError("--min-confidence needs a number from 0 to 1.")
     if unseen and not model:
         raise UserError("--unseen names classes of a trained model. Give that as --model.")
-    artifact = find_artifact(embeddings)
+    artifact = ARTIFACTS.given_or_latest(embeddings)
 
     from copt_uda.data_file import read_data_file
     from copt_uda.inference.location import find_model

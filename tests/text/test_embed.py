@@ -117,7 +117,7 @@ def test_an_unknown_class_set_and_too_many_prompts():
 
 
 def test_show_prints_the_provenance(table, embed, tiny_mistral):
-    assert "no embeddings" in refused("copt-embed show")
+    assert "no embedding file in artifacts" in refused("copt-embed show")
     artifact = embedded(embed)
     shown = ok("copt-embed show").out
     expected = [

@@ -16,7 +16,6 @@ from transformers import AutoModel, AutoTokenizer
 
 from copt_uda import CoPTLoss, load_embeddings
 from copt_uda.classes import CITYSCAPES
-from copt_uda.embed.causal_lm import CausalLMEncoder
 from copt_uda.embed.clip import ClipEncoder
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -107,10 +106,6 @@ def check_pooling(command, folder, *, skip):
         AutoTokenizer.from_pretrained(folder, padding_side=side).save_pretrained(folder)
         artifact = embedded(f"{command} --encoder mistral --model {folder} --batch-size {batch_size}")
         assert_class_means(artifact, expected, atol=1e-4)
-        if batch_size > 1:
-            with torch.no_grad():
-                padded_batch = CausalLMEncoder(folder).encode(PROMPTS)
-            torch.testing.assert_close(padded_batch, expected, atol=1e-4, rtol=0)
 
 
 def test_mistral_pooling_leaves_out_bos_and_padding(small, tiny_mistral):
@@ -197,7 +192,7 @@ def hub(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--encoder mistral", "mistralai/Mistral-7B-v0.1 is a gated model"),
+        ("--encoder mistral", "mistralai/Mistral-7B-v0.1: You are trying to access a gated repo"),
         ("--encoder mistral --model nobody/nothing", "Cannot load the model nobody/nothing"),
         ("--encoder mistral --model .", "Cannot load the model ."),
         ("--encoder sentence --model nobody/nothing", "Cannot load the model nobody/nothing"),

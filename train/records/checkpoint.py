@@ -45,11 +45,6 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def stored_inputs(path: Path) -> dict[str, Any]:
-    inputs: dict[str, Any] = read_file(path, "a checkpoint")["inputs"]
-    return inputs
-
-
 def restore(step: AdaptationStep, content: dict[str, Any]) -> None:
     upgrade_checkpoint(content, step.student, step.optimizer)
     for name, part in _parts(step).items():

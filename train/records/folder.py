@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,46 +23,24 @@ METRICS_VERSION = 1
 RUNS = Path("runs")
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def config(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.path / "last.pt"
-
-    @property
-    def model(self) -> Path:
-        return self.path / MODEL_NAME
+    def __init__(self, path: Path):
+        self.path = path
+        self.config = path / "config.yaml"
+        self.checkpoint = path / "last.pt"
+        self.log = path / "log.csv"
+        self.metrics = path / "metrics.json"
+        self.report = path / "report.html"
+        self.model = path / MODEL_NAME
+        self.models = [self.model, self.candidate("source"), self.candidate("adapted")]
 
     def candidate(self, which: str) -> Path:
         """The `source` or the `adapted` model."""
         return self.path / f"{which}.safetensors"
 
-    @property
-    def models(self) -> list[Path]:
-        return [self.model, self.candidate("source"), self.candidate("adapted")]
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.csv"
-
-    @property
-    def metrics(self) -> Path:
-        return self.path / "metrics.json"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
-
     def holds_run(self) -> bool:
-        return any(
-            file.exists() for file in (self.config, self.checkpoint, self.log, self.metrics, self.report, *self.models)
-        )
+        files = [self.config, self.checkpoint, self.log, self.metrics, self.report, *self.models]
+        return any(file.exists() for file in files)
 
     def has_config(self) -> bool:
         """Whether `config.yaml` is one that a run wrote, and not somebody's own file of that name."""
@@ -111,11 +88,11 @@ class RunFolder:
 
     def write_log(self, rows: list[dict[str, float]]) -> None:
         with atomic_path(self.log) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([list(rows[0]), *map(_cells, rows)] if rows else [])
+            csv.writer(file).writerows([list(rows[0]), *map(_as_texts, rows)] if rows else [])
 
     def append_log(self, row: dict[str, float]) -> None:
         with self.log.open("a", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerow(_cells(row))
+            csv.writer(file).writerow(_as_texts(row))
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         write_text(self.metrics, json.dumps({"format_version": METRICS_VERSION, **metrics}, indent=2) + "\n")
@@ -129,7 +106,7 @@ class RunFolder:
         return metrics
 
 
-def _cells(row: dict[str, float]) -> list[str]:
+def _as_texts(row: dict[str, float]) -> list[str]:
     return [str(value) if isinstance(value, int) else f"{value:.6g}" for value in row.values()]
 
 

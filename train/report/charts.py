@@ -25,12 +25,8 @@ def curves(history: History, adapting: History) -> bytes:
         panels = iter(figure.subplots(1, 1 + has_teacher + bool(history.validations), squeeze=False)[0])
         axes = next(panels)
         for name, values in history.columns(LOSS).items():
-            axes.plot(
-                steps,
-                [value or np.nan for value in values],
-                marker=_marker(history),
-                label=name.replace("_", " "),
-            )
+            positive = [value or np.nan for value in values]
+            axes.plot(steps, positive, marker=_marker(history), label=name.replace("_", " "))
         axes.set(title="Loss terms, weighted", xlabel="step", yscale="log")
         axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")
         axes.legend(frameon=False, fontsize=8, ncols=2)
@@ -61,13 +57,8 @@ def confusion(counts: list[list[int]], classes: ClassSet) -> bytes:
     matrix = np.array(counts)[:, :-1]
     with new_figure(6.2, 5.4) as figure:
         axes = figure.subplots()
-        _heat_map(
-            axes,
-            100 * matrix / np.maximum(matrix.sum(1, keepdims=True), 1),
-            classes.names,
-            cmap="Blues",
-            vmax=100,
-        )
+        percent = 100 * matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
+        _heat_map(axes, percent, classes.names, cmap="Blues", vmax=100)
         axes.set(title="% of each true class", xlabel="predicted", ylabel="true")
         return png(figure)
 

@@ -70,13 +70,8 @@ def plot(comparison: dict[str, Any], path: Path) -> None:
         axes = figure.subplots()
         for y, group in enumerate(groups):
             axes.errorbar(group["mean"], y, xerr=group["std"], fmt="s", color="#1f5fa8", capsize=4)
-            axes.plot(
-                [run["miou"] for run in group["runs"]],
-                [y] * len(group["runs"]),
-                ".",
-                color="#e07b00",
-                zorder=3,
-            )
+            scores = [run["miou"] for run in group["runs"]]
+            axes.plot(scores, [y] * len(scores), ".", color="#e07b00", zorder=3)
         axes.set_yticks(range(len(groups)), labels)
         axes.set(
             ylim=(len(groups) - 0.5, -0.5),

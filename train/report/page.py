@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -46,10 +45,10 @@ def write_report(
     adapting = History([row for row in history.rows if plan.adapts_at(int(row["step"]) - 1)])
     validation = scores or (history.validations[-1] if history.validations else None)
     copt = step.parts.get("copt")
-    source = files("copt_uda.train.report").joinpath("page.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    loader = jinja2.PackageLoader("copt_uda.train.report", ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = environment.from_string(source).render(
+    page = environment.get_template("page.html").render(
         name=folder.path.resolve().name,
         plan=plan,
         settings=as_yaml(plan.model_dump(mode="json")),
@@ -82,9 +81,10 @@ def _examples(examples: Sequence[Example], classes: ClassSet) -> list[tuple[Exam
     return shown
 
 
-def _jpeg(picture: Pixels) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(picture).save(buffer, "JPEG", quality=88, subsampling=0)
+def _jpeg(picture: Pixels, longest_side: int | None = None) -> bytes:
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((longest_side, longest_side) if longest_side else image.size)
+    image.save(buffer, "JPEG", quality=88, subsampling=0)
     return buffer.getvalue()
 
 
@@ -101,11 +101,4 @@ def _panels(network: Network, classes: ClassSet, batch: Batch, outcome: Outcome)
         panels[name] = photos(images)
         if name == "target" and outcome.pseudo:
             panels["pseudo-label"] = masks(outcome.pseudo.labels)
-    return {name: [_thumbnail(picture) for picture in pictures] for name, pictures in panels.items()}
-
-
-def _thumbnail(picture: Pixels) -> bytes:
-    image, buffer = Image.fromarray(picture), io.BytesIO()
-    image.thumbnail((PANEL_SIDE, PANEL_SIDE))
-    image.save(buffer, "PNG")
-    return buffer.getvalue()
+    return {name: [_jpeg(picture, PANEL_SIDE) for picture in pictures] for name, pictures in panels.items()}

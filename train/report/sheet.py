@@ -26,8 +26,8 @@ def _caption(path: str) -> str:
 
 def _small(pixels: Pixels, method: Image.Resampling) -> Pixels:
     image = Image.fromarray(pixels)
-    size = [max(round(side * 320 / max(image.size)), 1) for side in image.size]
-    return np.asarray(image.resize((size[0], size[1]), method))
+    image.thumbnail((320, 320), method)
+    return np.asarray(image)
 
 
 def draw_sheet(surveys: dict[str, Survey], ranges: dict[str, Range | None], path: Path) -> None:

@@ -1,17 +1,17 @@
 """Runs side by side, grouped by the settings in which they differ."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
 from copt_uda.errors import UserError, first_line
+from copt_uda.models.state import read_file
 
 from ..config.schema import MASKING_METHODS, METHODS, Config
 from ..config.stored import shaping
-from ..records.checkpoint import stored_inputs
 from ..records.folder import RunFolder
 
 
@@ -35,8 +35,8 @@ def compare(paths: Sequence[Path]) -> dict[str, Any]:
             if metrics["miou"] is not None:
                 runs.append(_read(folder, metrics))
                 continue
-            verdict: dict[str, Any] = {"kept": None, "reason": "it has no verdict", "not_learnt": []}
-            unscored.append({"run": str(folder.path)} | {key: metrics.get(key, verdict[key]) for key in verdict})
+            verdict = {"kept": metrics.get("kept"), "reason": metrics.get("reason", "it has no verdict")}
+            unscored.append({"run": str(folder.path), **verdict, "not_learnt": metrics.get("not_learnt", [])})
         except UserError as error:
             apart.append({"run": str(folder.path), "reason": first_line(error)})
     data = [run.scored_on for run in runs]
@@ -63,16 +63,16 @@ def compare(paths: Sequence[Path]) -> dict[str, Any]:
     }
 
 
-def _folders(paths: Sequence[Path]) -> Iterator[RunFolder]:
+def _folders(paths: Sequence[Path]) -> list[RunFolder]:
     """Each run once. A folder that is not a run stands for the runs in it."""
-    found: dict[Path, RunFolder] = {}
+    folders: dict[Path, RunFolder] = {}
     for path in paths:
         if not path.exists():
             raise UserError(f"There is no folder {path}.")
         inside = [child for child in sorted(path.glob("*")) if RunFolder(child).holds_run()]
         for folder in [path] if RunFolder(path).holds_run() or not inside else inside:
-            found.setdefault(folder.resolve(), RunFolder(folder))
-    yield from found.values()
+            folders.setdefault(folder.resolve(), RunFolder(folder))
+    return list(folders.values())
 
 
 def _finished(folder: RunFolder) -> dict[str, Any]:
@@ -91,8 +91,8 @@ def _read(folder: RunFolder, metrics: dict[str, Any]) -> Run:
         settings[f"{role} images"] = metrics[role]["fingerprint"][:8]
         settings |= {f"{role} labels": metrics[role]["labels"][:8]} if "labels" in metrics[role] else {}
     settings["bands and ranges"] = [metrics[role].get("reading", []) for role in ("source", "val")]
-    if "labels" not in metrics["val"] and config.data.file and folder.checkpoint.exists():
-        settings["label values"] = stored_inputs(folder.checkpoint)["label_values"]  # as version 0.2.0 recorded them
+    if "labels" not in metrics["val"] and config.data.file and folder.checkpoint.exists():  # a run of version 0.2.0
+        settings["label values"] = read_file(folder.checkpoint, "a checkpoint")["inputs"]["label_values"]
     settings["labelled target images"] = metrics["labelled"]["images"] if "labelled" in metrics else 0
     if metrics["text"]:
         settings["embeddings"] = metrics["text"]

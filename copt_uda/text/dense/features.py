@@ -13,7 +13,7 @@ from ...inference.preprocessing import resize_image
 from ...io.images import Pixels
 from ...models.architecture import Architecture
 from ...models.pretrained import PRETRAINED, load_pretrained
-from ...models.windows import average_windows
+from ...models.windows import average_windows, in_batches
 from ...precision import has_bfloat16
 
 DINO = "dinov2-small"
@@ -109,7 +109,6 @@ def _by_windows(encode: Callable[[Tensor], Tensor], image: Tensor, patch: int, w
         torch.linspace(0, n - k, math.ceil(n / k)).round().int().tolist() for n, k in zip(grid, window, strict=True)
     )
     corners = list(product(tops, lefts))
-    crops = [image[:, y * patch : (y + h) * patch, x * patch : (x + w) * patch] for y, x in corners]
-    batch = max(TOKENS_AT_ONCE // (h * w), 1)
-    batches = (encode(torch.stack(crops[i : i + batch])).float() for i in range(0, len(crops), batch))
-    return F.normalize(average_windows((one for some in batches for one in some.split(1)), corners, grid)[0], dim=0)
+    crops = [image[None, :, y * patch : (y + h) * patch, x * patch : (x + w) * patch] for y, x in corners]
+    vectors = in_batches(lambda batch: encode(batch).float(), crops, max(TOKENS_AT_ONCE // (h * w), 1))
+    return F.normalize(average_windows(vectors, corners, grid)[0], dim=0)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub.errors import GatedRepoError
 
 from ...errors import UserError, first_line, listing, nearest
 
@@ -49,11 +48,6 @@ def both_towers(model: str) -> Any:
     return open_clip.create_model(*resolve_clip(model), force_custom_text=True, require_pretrained=True)
 
 
-def _is_gated(error: BaseException | None) -> bool:
-    """The libraries wrap the hub's error in their own."""
-    return error is not None and (isinstance(error, GatedRepoError) or _is_gated(error.__context__))
-
-
 @contextmanager
 def loading(model: str, option: str = "--model") -> Iterator[None]:
     """Turn the many ways in which fetching or reading a model fails into one message."""
@@ -64,12 +58,7 @@ def loading(model: str, option: str = "--model") -> Iterator[None]:
     except torch.OutOfMemoryError:
         raise UserError(f"{model} does not fit on the GPU. Set CUDA_VISIBLE_DEVICES='' to use the CPU.") from None
     except Exception as error:
-        if _is_gated(error):
-            raise UserError(
-                f"{model} is a gated model. Accept its terms on its Hugging Face page and set HF_TOKEN "
-                f"(or run `hf auth login`), or give {option} a local folder that holds it."
-            ) from None
         raise UserError(
-            f"Cannot load the model {model}: {first_line(error).rstrip('.')}. Check the name and the "
-            f"network, set HF_TOKEN if the model is gated or private, or give {option} a local folder."
+            f"Cannot load the model {model}: {first_line(error).rstrip('.')}. Check the name and the network, or give "
+            f"{option} a local folder. If the model is gated, accept its terms on Hugging Face and set HF_TOKEN."
         ) from None

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError
+from copt_uda.io.files import read_text
 from copt_uda.io.raster import Header
 
 from .encoding import UNDRAWN, Clue, LabelEncoding, Labels
@@ -24,26 +25,22 @@ OTHER_JSON = f"is neither COCO JSON (images, annotations, categories) nor LabelM
 Points = NDArray[np.floating[Any]]
 
 
-def check_length(path: Path) -> None:
+def read_annotations(path: Path) -> str:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} has more than {MAX_BYTES:,} bytes, the limit. Split it, and list the parts as sets.")
+    return read_text(path)
 
 
 def read_json(path: Path, compact: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     """`compact` replaces each object as soon as it is parsed."""
-    check_length(path)
     try:
-        return json.loads(path.read_bytes(), object_hook=compact)
+        return json.loads(read_annotations(path), object_hook=compact)
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path} is malformed or cut off at line {error.lineno}, column {error.colno}: {error.msg}. {AGAIN}"
         ) from None
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
     except (RecursionError, ValueError):
         raise UserError(f"{path} is nested too deeply, or holds a number that is too long. {AGAIN}") from None
-    except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def as_points(numbers: Any, where: str, least: int) -> Points:
@@ -91,6 +88,6 @@ def no_shapes(encoding: LabelEncoding, image: Header) -> Labels:
 def _more_than_slivers(undrawn: NDArray[np.bool_]) -> bool:
     """Whether 1% of the squares of a grid are wholly undrawn. Their side is 1% of the image's, and 4 pixels or more."""
     side = min(max(4, max(undrawn.shape) // 100), *undrawn.shape)
-    rows, columns = undrawn.shape[0] // side, undrawn.shape[1] // side
-    squares = undrawn[: rows * side, : columns * side].reshape(rows, side, columns, side)
+    down, across = undrawn.shape[0] // side, undrawn.shape[1] // side
+    squares = undrawn[: down * side, : across * side].reshape(down, side, across, side)
     return bool(np.asarray(squares.all(1)).all(2).mean() > 0.01)

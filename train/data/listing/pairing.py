@@ -4,8 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, product
-from os.path import commonprefix
+from itertools import chain, product, takewhile
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -83,9 +82,13 @@ def _cores(paths: Sequence[str]) -> dict[Pattern, set[str]]:
     """The cores of the files' stems, for each pattern that they all fit."""
     stems = {file_name(stem_key(path)) for path in paths}
     words = [_WORD.findall(stem) for stem in stems]
-    start, end = "".join(commonprefix(words)), "".join(commonprefix([each[::-1] for each in words])[::-1])
+    start, end = "".join(_shared_start(words)), "".join(_shared_start([each[::-1] for each in words])[::-1])
     patterns = [Pattern(start[:first], end[last:]) for first, last in product(word_edges(start), word_edges(end))]
     return {pattern: {core for core in map(pattern.core, stems) if core.strip("_-. ")} for pattern in patterns}
+
+
+def _shared_start(names: Sequence[Sequence[str]]) -> list[str]:
+    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))]
 
 
 def _number_differently(ours: Pattern, theirs: Pattern) -> bool:

@@ -76,7 +76,8 @@ def masks_among(folder: Path, files: Sequence[str], include: NameFilter, expecte
     masks = set(files) - set(plain)
     if masks and not expected and evenness_of(folder, sorted(masks)) <= max(MASK_EVENNESS, evenness_of(folder, plain)):
         masks = set()
-    for kind in sorted(_named_after_others(plain), key=lambda kind: include.matches(min(kind))):
+    kinds = _named_after_others([name for name in files if name not in masks])
+    for kind in sorted(kinds, key=lambda kind: include.matches(min(kind))):  # what is included is likelier an image
         ours, theirs = evenness_of(folder, list(kind)), evenness_of(folder, list(kind.values()))
         if ours > max(MASK_EVENNESS, theirs) or (expected and not masks and ours >= theirs):
             masks.update(kind)
