@@ -65,12 +65,16 @@ def pair(images: Sequence[str], labels: Sequence[str]) -> dict[str, list[str]]:
 
 def _best_patterns(images: Sequence[str], labels: Sequence[str]) -> tuple[Pattern, Pattern]:
     """Those that pair the most stems, and of those the shortest."""
-    merits = {}
-    for (ours, our_cores), (theirs, their_cores) in product(_cores(images).items(), _cores(labels).items()):
-        if not _number_differently(ours, theirs):
-            merits[ours, theirs] = len(our_cores & their_cores), -len(f"{ours}{theirs}")
+    image_stems, label_stems = ({file_name(stem_key(path)) for path in paths} for paths in (images, labels))
+    whole = Pattern("", ""), Pattern("", "")
+    if image_stems <= label_stems or label_stems <= image_stems:
+        return whole
+    merits = {whole: (0, 0)}
+    for (ours, our_cores), (theirs, their_cores) in product(_cores(image_stems).items(), _cores(label_stems).items()):
+        if (pairs := len(our_cores & their_cores)) and not _number_differently(ours, theirs):
+            merits[ours, theirs] = pairs, -len(f"{ours}{theirs}")
     best, *others = sorted(merits, key=merits.__getitem__, reverse=True)
-    if others and merits[others[0]] == merits[best] and merits[best][0]:
+    if others and merits[others[0]] == merits[best]:
         raise UserError(
             f"Names such as {images[0]} and {labels[0]} pair in two ways: {best[0]} with {best[1]}, and "
             f"{others[0][0]} with {others[0][1]}. Rename the labels to their images' stems."
@@ -78,9 +82,8 @@ def _best_patterns(images: Sequence[str], labels: Sequence[str]) -> tuple[Patter
     return best
 
 
-def _cores(paths: Sequence[str]) -> dict[Pattern, set[str]]:
-    """The cores of the files' stems, for each pattern that they all fit."""
-    stems = {file_name(stem_key(path)) for path in paths}
+def _cores(stems: set[str]) -> dict[Pattern, set[str]]:
+    """The stems' cores, for each pattern that they all fit."""
     words = [_WORD.findall(stem) for stem in stems]
     start, end = "".join(_shared_start(words)), "".join(_shared_start([each[::-1] for each in words])[::-1])
     patterns = [Pattern(start[:first], end[last:]) for first, last in product(word_edges(start), word_edges(end))]
@@ -104,7 +107,7 @@ def _folder(path: str) -> str:
 
 def _share_a_folder(images: Iterable[str], labels: Iterable[str]) -> bool:
     """Whether both sides have a sub-folder of one name, numbers aside."""
-    ours, theirs = ({re.sub(r"\d+", "0", _folder(path)) for path in paths} for paths in (images, labels))
+    ours, theirs = ({re.sub(r"\d+", "0", _folder(path)) for path in paths if "/" in path} for paths in (images, labels))
     return any(ours & theirs)
 
 
