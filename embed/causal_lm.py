@@ -54,6 +54,6 @@ class CausalLMEncoder:
 
     def encode(self, prompts: Sequence[str]) -> Tensor:
         tokens = self._tokenize(prompts).convert_to_tensors("pt").to(device())
-        own = tokens["special_tokens_mask"].eq(0).unsqueeze(2)
+        own: Tensor = tokens["special_tokens_mask"].eq(0).unsqueeze(2)
         hidden: Tensor = self._network(input_ids=tokens["input_ids"], use_cache=False).last_hidden_state
         return hidden.float().where(own, 0).sum(dim=1) / own.sum(dim=1)
