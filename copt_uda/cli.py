@@ -34,6 +34,13 @@ def run(app: typer.Typer) -> None:
         sys.exit(printable(f"Error: {error}"))
 
 
+def device_name(name: str) -> str:
+    """Checked here, so that a typing error need not wait for PyTorch."""
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name):
+        raise UserError(f"{name!r} is not a device that copt-uda runs on. Use auto, cpu, cuda or cuda:N.")
+    return name
+
+
 def printable(text: str) -> str:
     """`text` with its control codes spelled out, so that a class's or a file's name cannot steer the terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

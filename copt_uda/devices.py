@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from .cli import notice
+from .cli import device_name, notice
 from .errors import UserError, first_line
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
@@ -26,9 +26,7 @@ def pick_device(name: str | torch.device = "auto", *, for_training: bool = False
     A card that PyTorch cannot use stops training, which would take another recipe or many times as long.
     Other work has the same result on the CPU, so it goes on there and says why.
     """
-    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", str(name)):
-        raise UserError(f"{name!r} is not a device that copt-uda runs on. Use auto, cpu, cuda or cuda:N.")
-    auto = name == "auto"
+    auto = device_name(str(name)) == "auto"
     device = torch.device("cuda" if auto else name)
     if device.type == "cpu":
         return device

@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from copt_uda.classes import MAX_CLASSES, ClassSet, spread_colours
 from copt_uda.cli import notice, quoted, say
 from copt_uda.errors import UserError, listing
 from copt_uda.inference.model_file import Model, load_model
+from copt_uda.models.windows import is_out_of_memory
 
 from .config.schema import Config
 from .config.stored import RunSettings
@@ -129,7 +128,7 @@ def _memory_advice() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate memory" not in str(error):
+        if not is_out_of_memory(error):
             raise
         raise UserError(
             "Out of memory. --set runtime.activation_checkpointing=true saves much of it with the same result, and "

@@ -1,20 +1,11 @@
 """The commands that use a model, and so need no trainer."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..errors import UserError
-
-
-def _device_name(name: str) -> str:
-    """A typing error is refused here, before torch is imported."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
-        raise UserError(f"{name!r} is not a device that copt-uda runs on. Use auto, cpu, cuda or cuda:N.")
-    return name
-
+from ..cli import device_name
 
 ModelArgument = Annotated[
     str,
@@ -30,4 +21,4 @@ OverwriteOption = Annotated[
 ConfidenceOption = Annotated[
     bool, typer.Option("--confidence", help="Also write <stem>_confidence.png: the top probability, from 0 to 255.")
 ]
-DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", callback=_device_name)]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", callback=device_name)]

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError
-from copt_uda.io.files import read_text
 from copt_uda.io.raster import Header
 
 from .encoding import UNDRAWN, Clue, LabelEncoding, Labels
@@ -25,20 +24,24 @@ OTHER_JSON = f"is neither COCO JSON (images, annotations, categories) nor LabelM
 Points = NDArray[np.floating[Any]]
 
 
-def read_annotations(path: Path) -> str:
+def within_limit(path: Path) -> Path:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} has more than {MAX_BYTES:,} bytes, the limit. Split it, and list the parts as sets.")
-    return read_text(path)
+    return path
 
 
 def read_json(path: Path, compact: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     """`compact` replaces each object as soon as it is parsed."""
     try:
-        return json.loads(read_annotations(path), object_hook=compact)
+        return json.loads(within_limit(path).read_bytes(), object_hook=compact)
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path} is malformed or cut off at line {error.lineno}, column {error.colno}: {error.msg}. {AGAIN}"
         ) from None
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     except (RecursionError, ValueError):
         raise UserError(f"{path} is nested too deeply, or holds a number that is too long. {AGAIN}") from None
 

@@ -9,10 +9,11 @@ from PIL import Image, ImageDraw
 
 from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError
+from copt_uda.io.files import read_text
 from copt_uda.io.raster import Header
 
 from .encoding import UNDRAWN, LabelEncoding, Labels, UnknownLabelError
-from .shapes import AGAIN, Points, as_points, box_corners, check_inside, finished, read_annotations
+from .shapes import AGAIN, Points, as_points, box_corners, check_inside, finished, within_limit
 
 _ROUNDING = 0.05
 """In pixels. With few decimals, a point on a pixel's edge is written as just short of it."""
@@ -21,7 +22,7 @@ _ROUNDING = 0.05
 def read(path: Path, encoding: LabelEncoding, image: Header) -> Labels:
     """As in Ultralytics, photos are upright, smaller polygons cover larger ones, and each includes its outline."""
     shapes = []
-    for number, line in enumerate(read_annotations(path).splitlines(), 1):
+    for number, line in enumerate(read_text(within_limit(path)).splitlines(), 1):
         if words := line.split():
             where = f"{path}: line {number}"
             index = _class_index(words[0], encoding, where)
