@@ -1,12 +1,15 @@
-"""Time and peak memory of the real commands on large inputs: python benchmarks/scale.py [listing|hrda|large|many]
+"""Time and peak memory of the real commands on large inputs: python benchmarks/scale.py [PART...]
 
 listing: start-up on a GTA-sized listing with its statistics cached, and on one ten times that size.
 hrda:    HRDA MiT-B5 predicting one 2048×1024 image.
 large:   a model with the architecture and geometry of `camvid-day2dusk` predicting an 8000×8000 image.
 many:    that model predicting 20 and 400 frames.
+mosaic:  12,000×12,000 GeoTIFFs as source, target and validation set: a short default run at a scale of 1, and a
+         prediction. MOSAIC_SETTINGS adds arguments to copt-train, such as `--set data.scale=0.5` or a smaller encoder.
 """
 
 import io
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -16,6 +19,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 BIN = Path(sys.executable).parent
@@ -37,7 +41,7 @@ save_model(model, Path("model.safetensors"))
 """
 
 
-def measure(title: str, command: str, until: str | None = None) -> None:
+def measure(title: str, command: str, until: str | None = None, success: str = "Wrote") -> None:
     """Run a command to its end, or stop it at the first line that starts with `until`."""
     name, *arguments = command.split()
     start = time.perf_counter()
@@ -53,7 +57,7 @@ def measure(title: str, command: str, until: str | None = None) -> None:
                 break
         seconds = time.perf_counter() - start
         usage = os.wait4(process.pid, 0)[2]
-    if (until or "Wrote") not in output:
+    if (until or success) not in output:
         sys.exit(output)
     print(f"{title:<46}{seconds:7.1f} s {usage.ru_maxrss * 1024 / 1e9:6.2f} GB", flush=True)
 
@@ -103,8 +107,37 @@ def many() -> None:
         measure(f"ResNet-18, {count} frames", f"copt-predict model.safetensors {count} --out out{count} --device cpu")
 
 
+def write_mosaics() -> None:
+    """Squares of six classes. The source is 8-bit, in strips; the target is 16-bit, tiled, and a third no-data."""
+    side, rng = 12_000, np.random.default_rng(0)
+    classes, colours = rng.integers(0, 6, (side // 100, side // 100), np.uint8), rng.integers(20, 255, (6, 3), np.uint8)
+    labels = classes.repeat(100, 0).repeat(100, 1)
+    place = [(33550, 12, 3, (0.3, 0.3, 0)), (33922, 12, 6, (0, 0, 0, 4e5, 5e6, 0))]
+    tifffile.imwrite("classes.tif", labels, compression="zstd", extratags=place)
+    tifffile.imwrite("source.tif", colours[classes].repeat(100, 0).repeat(100, 1), compression="zstd", extratags=place)
+    target = (16 * colours[classes].astype(np.uint16)).repeat(100, 0).repeat(100, 1)
+    target[: side // 3] = 0
+    tifffile.imwrite("target.tif", target, compression="zstd", tile=(512, 512), extratags=[*place, (42113, 2, 0, "0")])
+    Path("data.yaml").write_text(
+        "classes: [water, field, forest, road, building, rock]\n"
+        "source: {images: source.tif, labels: classes.tif}\n"
+        "target: {images: target.tif}\n"
+        "val: {images: target.tif, labels: classes.tif}\n"
+    )
+
+
+def mosaic() -> None:
+    writer = multiprocessing.Process(target=write_mosaics)  # a child's peak memory starts from its parent's
+    writer.start()
+    writer.join()
+    settings = f"--set data.scale=1 --set runtime.device=cpu {os.environ.get('MOSAIC_SETTINGS', '')}"
+    train = f"copt-train --data data.yaml --method mic --steps 20 --out run {settings}"
+    measure("12,000×12,000, training and validation", train, success="Finished")
+    measure("12,000×12,000, prediction", "copt-predict run target.tif --confidence --device cpu")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (listing, hrda, large, many)}
+    parts = {part.__name__: part for part in (listing, hrda, large, many, mosaic)}
     for name in sys.argv[1:] or parts:
         if name not in parts:
             sys.exit(__doc__)

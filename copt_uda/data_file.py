@@ -85,6 +85,8 @@ Drawn = Literal["upright", "stored"]
 """On which form of photos with an EXIF rotation the labels were drawn, where their size cannot tell."""
 Empty = Literal["background", "unlabelled"]
 """What an image with no shape is."""
+Framing = Literal["scene", "tiles"]
+"""Whether images show a whole scene and are fitted to one size, or are cut from something larger and keep one scale."""
 
 
 class _SharedKeys(Schema):
@@ -98,7 +100,7 @@ class _SharedKeys(Schema):
     """The class of pixels that no shape covers, or `ignore`."""
     empty: Empty | None = None
 
-    @field_validator("masks_drawn", "empty", mode="before")
+    @field_validator("masks_drawn", "empty", "framing", mode="before", check_fields=False)
     @classmethod
     def _any_spelling(cls, typed: Any) -> Any:
         return typed.strip().lower().replace("unlabeled", "unlabelled") if isinstance(typed, str) else typed
@@ -114,6 +116,7 @@ class Folders(_SharedKeys):
     exclude: Texts = []
     classes: Classes | None = None
     threshold: float | None = Field(None, gt=0)
+    pixel_size: float | None = Field(None, gt=0)
     bands: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(_as_list)] = []
 
     @field_validator("bands")
@@ -132,6 +135,7 @@ class DataFile(_SharedKeys):
     feature_distance: Texts = []
     """The classes that ImageNet knows as objects, whose features are held near the encoder's first ones."""
     flip: bool = True
+    framing: Framing | None = None
     source: Sets = []
     target: Sets = []
     val: Sets = []
@@ -173,6 +177,8 @@ class DataFile(_SharedKeys):
         ignored = [label for label in [*self.ignore, *folders.ignore] if isinstance(label, str)]
         _check_names(classes.values(), [*self.classes.values(), *ignored], "its classes")
         self._check_undrawn(folders.undrawn)
+        if folders.pixel_size and self.framing == "scene":
+            raise ValueError("pixel_size is for `framing: tiles`; remove it, or change framing")
         if folders.threshold and (len(classes) != 2 or len(set(map(class_key, classes.values()))) != 2):
             raise ValueError(
                 "threshold parts two classes, so give the set its own, as in `classes: [background, NAME]`"

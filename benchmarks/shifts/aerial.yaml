@@ -2,6 +2,7 @@
 # beside a clone of github.com/Kaarti22/satellite-imagery.
 classes: {"#3c1098": building, "#8429f6": land, "#6ec1e4": road, "#fedd3a": vegetation, "#e2a929": water}
 ignore: rest
+framing: tiles
 source:
   - images: satellite-imagery/Semantic segmentation dataset/Tile 1/images
     labels: satellite-imagery/Semantic segmentation dataset/Tile 1/masks

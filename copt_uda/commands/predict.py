@@ -1,7 +1,7 @@
 """`copt-predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,10 +9,7 @@ from ..cli import new_app, run
 from ..errors import UserError
 from . import ConfidenceOption, DeviceOption, ImagesArgument, ModelArgument, OverwriteOption
 
-_IF_SHRUNK = (
-    "If objects are as many pixels wide as in the training images, pass --size native, or --size WxH for a scale "
-    "between."
-)
+_IF_TILES = "If objects are as many pixels wide as in the training images, pass --framing tiles to keep their scale."
 
 app = new_app()
 
@@ -28,12 +25,17 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE.json", help="Also write the masks as a COCO file, for CVAT."),
     ] = None,
-    size: Annotated[
-        str | None,
+    framing: Annotated[
+        Literal["scene", "tiles"] | None,
         typer.Option(
-            metavar="WxH|native", help="Resize images to fit this, or not at all. Default: the model's working size."
+            case_sensitive=False,
+            help="Fit each image to the working size, or keep the scale of training. Default: the model's.",
         ),
     ] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH|native", help="Instead, resize images to fit this, or not at all.")
+    ] = None,
+    scale: Annotated[float | None, typer.Option(metavar="FACTOR", help="Instead, resize every image by this.")] = None,
     value_range: Annotated[
         str | None,
         typer.Option("--range", metavar="BLACK,WHITE", help="Of 16-bit and float images. Default: the model's."),
@@ -44,7 +46,7 @@ def predict(
     from ..inference.coco import CocoFile
     from ..inference.location import find_model
     from ..inference.outputs import plan_outputs
-    from ..inference.sizes import size_option, tell_of_shrinking
+    from ..inference.sizes import size_option, tell_of_resizing
 
     find_model(model)
     sides, ends = size_option(size), _range_option(value_range)
@@ -56,9 +58,10 @@ def predict(
     from ..inference.segmenter import Segmenter
 
     keep_freed_memory()
-    segmenter = Segmenter.load(model, device, sides, ends)
-    if not size:
-        tell_of_shrinking((job.image for job in jobs), segmenter.model.preprocessing.size, _IF_SHRUNK)
+    segmenter = Segmenter.load(model, device, sides, ends, framing, scale)
+    rule = segmenter.model.preprocessing
+    if rule.fits_images and not (size or framing):
+        tell_of_resizing((job.image for job in jobs), rule.size, _IF_TILES, rule.scale or 1)
     predict_files(segmenter, segmenter.model.classes, jobs, out, coco=coco_file)
 
 

@@ -21,7 +21,7 @@ from ..models.layers import resize
 from ..models.network import Network
 from ..precision import readable_tf32_flag, true_float32
 from .model_file import Model
-from .preprocessing import Preprocessing, fitted_size, resize_image
+from .preprocessing import Preprocessing, resize_image
 
 TOLERANCE = 1e-3
 """The largest difference in a logit, as a share of the largest logit, between onnxruntime and PyTorch."""
@@ -57,7 +57,7 @@ def export_onnx(model: Model, path: Path, size: Size | None, tell: Callable[[str
         raise UserError(f"One ONNX file holds 2 GB of weights, and {model.architecture.encoder} has more.")
     rule = model.preprocessing.model_copy(update={"bfloat16": False})
     on_cpu = model.network if model.network.mean.is_cpu else deepcopy(model.network).cpu()
-    model, working = replace(model, network=on_cpu, preprocessing=rule), rule.size or (rule.window or 512,) * 2
+    model, working = replace(model, network=on_cpu, preprocessing=rule), _usual_size(rule)
     # HRDA counts its detail windows in Python, which an exported graph cannot follow.
     size = size or (working if model.network.detail_size else None)
     try:
@@ -72,6 +72,13 @@ def export_onnx(model: Model, path: Path, size: Size | None, tell: Callable[[str
     return Exported(size, error)
 
 
+def _usual_size(rule: Preprocessing) -> Size:
+    """What images are fitted to, or else the size of one that fills a window."""
+    if rule.framing == "scene":
+        return rule.size or (rule.window or 512,) * 2
+    return (min(round((rule.window or 512) / (rule.scale or 1)), 2048),) * 2
+
+
 def _checked(model: Model, size: Size | None, working: Size, tell: Callable[[str], None]) -> tuple[bytes, float]:
     import onnx
 
@@ -79,7 +86,7 @@ def _checked(model: Model, size: Size | None, working: Size, tell: Callable[[str
 
     tell("Converting the network to ONNX.")
     rule, classes = model.preprocessing, model.classes
-    width, height = (min(side, rule.window or side) for side in fitted_size(size or working, rule.size))
+    width, height = (min(side, rule.window or side) for side in rule.working_size(size or working))
     proto = whole_model(_convert(model.network, (width, height), free=not size), rule, classes.values, size)
     metadata = {
         "classes": json.dumps(dict(zip(classes.values, classes.names, strict=True))),
@@ -110,7 +117,7 @@ def _compare(proto: Any, model: Model, sizes: list[Size]) -> float:
         raise UserError(f"onnxruntime cannot run this encoder: {first_line(error)}") from None
     proto.graph.output.pop()
     for image, size, (fitted, logits) in zip(images, sizes, results, strict=True):
-        own = resize_image(image, fitted_size(size, model.preprocessing.size)).transpose(2, 0, 1)[None]
+        own = resize_image(image, model.preprocessing.working_size(size)).transpose(2, 0, 1)[None]
         if own.shape != fitted.shape or np.abs(own - fitted).max() > 2:  # one for each axis
             raise UserError("onnxruntime resizes images differently from PyTorch. Upgrade onnxruntime.")
         with torch.no_grad(), true_float32():
@@ -125,9 +132,10 @@ def _compare(proto: Any, model: Model, sizes: list[Size]) -> float:
 def _test_sizes(rule: Preprocessing, working: Size) -> list[Size]:
     """One with two rows of windows, a large one that is thinner than a window, and a tiny upright one."""
     long, short = max(working), min(working)
-    if rule.size is None:
+    if not rule.fits_images:
         long, short = 2 * long + 3, 2 * short
-    return [(long, min(short, (rule.window or short) * 5 // 4)), (long * 9 // 4, 83), (3, 41)]
+    window = (rule.window or short) if rule.framing == "scene" else short // 2
+    return [(long, min(short, window * 5 // 4)), (long * 9 // 4, 83), (3, 41)]
 
 
 def _test_image(size: Size) -> Pixels:

@@ -8,6 +8,7 @@ from PIL import Image
 
 from ..classes import IGNORE, ClassSet, class_key
 from ..io.images import Pixels
+from ..io.large import by_strips
 
 Mask = NDArray[np.unsignedinteger[Any]]
 BACKGROUNDS = ("background", "bg", "none", "other", "rest")
@@ -24,8 +25,9 @@ class Labels(NamedTuple):
         """With no class for the pixels that hold no data."""
         if valid is None:
             return self
-        confidence = None if self.confidence is None else self.confidence * valid
-        return Labels(np.where(valid, self.indices, np.uint8(IGNORE)), confidence)
+        confidence = None if self.confidence is None else by_strips(np.multiply, self.confidence, valid)
+        indices = by_strips(lambda strip, kept: np.where(kept, strip, np.uint8(IGNORE)), self.indices, valid)
+        return Labels(indices, confidence)
 
 
 def no_class_value(classes: ClassSet) -> int:
@@ -39,7 +41,7 @@ def to_values(indices: Pixels, classes: ClassSet, unlabelled: int | None = None)
     rest = no_class_value(classes) if unlabelled is None else unlabelled
     values = [*classes.values, *[rest] * (256 - len(classes))]
     table: Mask = np.array(values, np.uint8 if max(values) < 256 else np.uint16)
-    return table[indices]
+    return by_strips(table.__getitem__, indices)
 
 
 def colourise(indices: Pixels, classes: ClassSet) -> Pixels:

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..classes import CITYSCAPES, ClassSet
 from ..cli import notice
 from ..errors import UserError
 from ..io.files import atomic_path, check_format_version
+from ..io.large import is_large
 from ..models.architecture import Architecture
 from ..models.network import Network
 from ..models.published import import_student
@@ -55,9 +57,18 @@ class Model:
         device = images.device
         fast = self.preprocessing.bfloat16 and has_bfloat16(device)
 
-        def predict(windows: torch.Tensor) -> torch.Tensor:
+        def run(windows: torch.Tensor) -> torch.Tensor:
             with torch.autocast(device.type, torch.bfloat16, enabled=fast):
                 return network.predict(network.normalise(windows))
+
+        @cache
+        def of_black(shape: torch.Size) -> torch.Tensor:
+            return run(images.new_zeros(1, *shape))
+
+        def predict(windows: torch.Tensor) -> torch.Tensor:
+            if is_large(images.shape[2:]) and not windows.any():  # no-data, of which a mosaic may have much
+                return of_black(windows.shape[1:]).expand(len(windows), -1, -1, -1)
+            return run(windows)
 
         if window is None:
             return iter([predict(images)])

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnxscript import GraphBuilder, ir, optimizer
 
-from .preprocessing import Preprocessing, fitted_size, shrink_rows, shrinks_by_area
+from .preprocessing import Preprocessing, shrink_rows, shrinks_by_area
 
 OPSET = 20
 """The first with a GELU node. OpenCV crashes on the nodes that stand in for one."""
@@ -33,11 +33,13 @@ def whole_model(
     op, image = builder.op, builder.input("image", FLOAT, [1, 3, *sides])
 
     fitted = image
-    if rule.size:
-        fitted = _resize(op, image, size, fitted_size(size, rule.size)) if size else _fit(op, image, rule.size)
+    if size:
+        fitted = _resize(op, image, size, rule.working_size(size))
+    elif rule.fits_images or (rule.framing == "tiles" and rule.scale not in (None, 1)):
+        fitted = _resize_any(op, image, rule)
     fitted = op.Identity(fitted)
     predict: Step = partial(_run, network.graph)
-    if rule.window and not (size and max(fitted_size(size, rule.size)) <= rule.window):
+    if rule.window and not (size and max(rule.working_size(size)) <= rule.window):
         predict = partial(_slide, partial(_slide, predict, rule, COLUMNS), rule, ROWS)
     averaged = op.Identity(predict(op, fitted))
     shape = [1, len(values), *sides] if size else op.Concat([1, len(values)], op.Shape(image, start=ROWS), axis=0)
@@ -111,16 +113,20 @@ def _resize(op: Any, image: Any, old: tuple[int, int], new: tuple[int, int]) -> 
     if old == new:
         return image
     if shrinks_by_area(old[0], new[0]):
-        across, down = (shrink_rows(np.eye(a, dtype=np.uint8), b) for a, b in zip(old, new, strict=True))
+        across, down = (shrink_rows(np.eye(a, dtype=np.uint8), b, range(b)) for a, b in zip(old, new, strict=True))
         lower = op.MatMul(op.Constant(value=ir.tensor(down)), image)
         return op.Round(op.MatMul(lower, op.Constant(value=ir.tensor(across.T))))
     return _interpolate(op, _interpolate(op, image, COLUMNS, [new[0]]), ROWS, [new[1]])
 
 
-def _fit(op: Any, image: Any, limit: tuple[int, int]) -> Any:
-    """As `fitted_size` and `resize_image`."""
+def _resize_any(op: Any, image: Any, rule: Preprocessing) -> Any:
+    """As `working_size` and `resize_image`, for an image of unknown pixel size."""
     sides = op.Cast(op.Shape(image, start=ROWS), to=DOUBLE)
-    factor = op.Min(op.Div(float(max(limit)), op.ReduceMax(sides)), op.Div(float(min(limit)), op.ReduceMin(sides)))
+    if rule.framing == "scene" and rule.size:
+        long, short = float(max(rule.size)), float(min(rule.size))
+        factor = op.Min(op.Div(long, op.ReduceMax(sides)), op.Div(short, op.ReduceMin(sides)))
+    else:
+        factor = op.Constant(value=ir.tensor(np.array([rule.scale], np.float64)))
     rounded = op.Max(op.Cast(op.Add(op.Mul(sides, factor), 0.5), to=INT64), 1)
     height, width = op.Split(rounded, num_outputs=2, _outputs=2)
 

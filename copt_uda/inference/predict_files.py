@@ -1,8 +1,10 @@
 """Masks, overlays and confidence maps for many files, from anything that labels an image."""
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Protocol
@@ -16,7 +18,8 @@ from ..cli import say
 from ..errors import UserError, first_line
 from ..io.files import atomic_path
 from ..io.images import Picture, Pixels
-from ..io.raster import Geo
+from ..io.large import by_strips
+from ..io.raster import Geo, PixelSize
 from ..io.results import MARK, mark_of
 from ..io.tiff import write_class_names, write_geotiff
 from ..progress import track
@@ -25,6 +28,8 @@ from .masks import Labels, Mask, no_class_value, overlay, to_values
 from .outputs import Job
 
 OVERLAY_QUALITY = 90
+OVERLAY_PIXELS = 50_000_000
+"""The overlay of a larger image takes every second pixel of every second row."""
 JPEG_SIDE = 65_500
 """The most that an overlay can have."""
 _DESCRIPTION_TAG, _TEXT = 270, 2
@@ -33,7 +38,7 @@ _DESCRIPTION_TAG, _TEXT = 270, 2
 class Labeller(Protocol):
     def read_picture(self, image: Path, /) -> Picture: ...
 
-    def label(self, pixels: Pixels, /, *, confidence: bool) -> Labels: ...
+    def label(self, pixels: Pixels, /, *, confidence: bool, pixel_size: PixelSize | None) -> Labels: ...
 
 
 def predict_files(
@@ -55,7 +60,8 @@ def predict_files(
             say(f"Skipped: {error}", sys.stderr)
             failed += 1
             continue
-        labels = labeller.label(picture.pixels, confidence=bool(job.confidence)).where(picture.valid)
+        labels = labeller.label(picture.pixels, confidence=bool(job.confidence), pixel_size=picture.pixel_size)
+        labels = labels.where(picture.valid)
         try:
             _write(job, picture, labels, classes, unlabelled)
         except OSError as error:
@@ -83,12 +89,14 @@ def _write(job: Job, picture: Picture, labels: Labels, classes: ClassSet, unlabe
         if job.class_names:
             names = dict(zip(classes.values, classes.names, strict=True))
             write_class_names(stack.enter_context(atomic_path(job.class_names)), names, MARK)
+        step = math.ceil(math.sqrt(labels.indices.size / OVERLAY_PIXELS))
+        shown = picture.pixels[::step, ::step], labels.indices[::step, ::step]
         # Writing to a file itself, Pillow's JPEG encoder does not notice a full disk.
-        painted = Image.fromarray(overlay(picture.pixels, labels.indices, classes))
+        painted = Image.fromarray(by_strips(partial(overlay, classes=classes), *shown))
         painted.save(encoded := BytesIO(), "JPEG", quality=OVERLAY_QUALITY, comment=MARK)
         blend.write_bytes(encoded.getbuffer())
         if job.confidence and labels.confidence is not None:
-            levels = np.rint(255 * labels.confidence).astype(np.uint8)
+            levels = by_strips(lambda strip: np.rint(255 * strip).astype(np.uint8), labels.confidence)
             _write_values(stack.enter_context(atomic_path(job.confidence)), levels, geo)
     if job.outdated:
         job.outdated.unlink(missing_ok=True)

@@ -11,20 +11,24 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
+from ..data_file import Framing
 from ..devices import pick_device
 from ..errors import UserError
 from ..io.depth import ModelRanges, Range
 from ..io.images import Picture, Pixels, from_array, from_pil, read_picture
+from ..io.large import new_array, release
+from ..io.raster import PixelSize
 from ..models.layers import resize
-from ..models.windows import is_out_of_memory
+from ..models.windows import is_out_of_memory, resized_bands
 from ..precision import true_float32
 from .export import export_onnx
 from .masks import Labels, Mask, no_class_value, to_values
 from .model_file import Model, load_model
-from .preprocessing import Preprocessing, fitted_size, resize_image
+from .preprocessing import resize_image
 
 ImageLike = str | Path | Image.Image | NDArray[Any]
 _LOGITS_AT_ONCE = 2**25
+_LABELS_AT_ONCE = 2**19
 
 
 @contextmanager
@@ -55,19 +59,17 @@ class Segmenter:
         device: str | torch.device = "auto",
         size: tuple[int, int] | Literal["native"] | None = None,
         range: Range | None = None,
+        framing: Framing | None = None,
+        scale: float | None = None,
     ) -> "Segmenter":
         """`location` is a run folder, a `model.safetensors`, or a published checkpoint.
 
-        `size` replaces the width and height that images are resized to fit. `native` leaves them as they are.
+        `framing` replaces the model's. Or images are resized to fit `size` (width, height, or `native`), or by `scale`.
         `range` states the black and white of 16-bit and floating-point images.
         """
         chosen = pick_device(device)
         model = load_model(location)
-        if size:
-            rule = model.preprocessing
-            # A model that takes its images whole gets windows, as these may now be of any size.
-            changes = {"size": None if size == "native" else size, "window": rule.window or max(rule.size or (512,))}
-            model.preprocessing = Preprocessing.parse(rule.model_dump() | changes, "The size cannot be used")
+        model.preprocessing = model.preprocessing.rescaled(size, framing, scale)
         if range:
             model.preprocessing = model.preprocessing.with_ranges(ModelRanges.of_stated(range))
         with enough_memory():
@@ -87,15 +89,16 @@ class Segmenter:
     def predict(self, image: ImageLike) -> Mask:
         """The H×W mask, in the data set's label values, of a file, a PIL image or an RGB or grey array."""
         picture = self.read_picture(image)
-        return to_values(self.label(picture.pixels).where(picture.valid).indices, self.model.classes)
+        labels = self.label(picture.pixels, pixel_size=picture.pixel_size).where(picture.valid)
+        return to_values(labels.indices, self.model.classes)
 
     @torch.no_grad()
     @enough_memory()
     def probabilities(self, image: ImageLike) -> NDArray[np.float32]:
         """K×H×W, in the order of `classes`. All are 0 where the image has no data."""
-        pixels, valid, _ = self.read_picture(image)
+        pixels, valid, _, pixel_size = self.read_picture(image)
         with true_float32():
-            logits = torch.cat(list(self.model.logit_bands(self.network_input(pixels))), dim=2)
+            logits = torch.cat(list(self.model.logit_bands(self.network_input(pixels, pixel_size))), dim=2)
         result = resize(logits.contiguous(), pixels.shape[:2])[0].softmax(0).float().cpu().numpy()
         if valid is not None:
             result *= valid
@@ -108,10 +111,13 @@ class Segmenter:
     def read_picture(self, image: ImageLike) -> Picture:
         rule = self.model.preprocessing
         if isinstance(image, str | Path):
-            return read_picture(Path(image), rule.ranges, rule.bands)
-        if isinstance(image, Image.Image):
-            return from_pil(image, rule.ranges, rule.bands)
-        return from_array(np.asarray(image), rule.ranges, rule.bands)
+            picture = read_picture(Path(image), rule.ranges, rule.bands)
+        elif isinstance(image, Image.Image):
+            picture = from_pil(image, rule.ranges, rule.bands)
+        else:
+            picture = from_array(np.asarray(image), rule.ranges, rule.bands)
+        rule.check(picture.pixel_size, image if isinstance(image, str | Path) else "The image")
+        return picture
 
     def read(self, image: ImageLike) -> Pixels:
         return self.read_picture(image).pixels
@@ -121,24 +127,34 @@ class Segmenter:
 
     @torch.no_grad()
     @enough_memory()
-    def label(self, image: Pixels, size: tuple[int, int] | None = None, *, confidence: bool = False) -> Labels:
-        """At `size` (width, height), or the image's."""
+    def label(
+        self,
+        image: Pixels,
+        size: tuple[int, int] | None = None,
+        *,
+        confidence: bool = False,
+        pixel_size: PixelSize | None = None,
+    ) -> Labels:
+        """At `size` (width, height), or the image's. The logits of only a few rows are held at a time."""
         width, height = size or image.shape[1::-1]
-        images = self.network_input(image)
+        images, top = self.network_input(image, pixel_size), 0
+        indices = new_array((height, width), np.uint8)
+        levels = new_array((height, width), np.float32) if confidence else None
         with true_float32():
             bands = self.model.logit_bands(images)
-            if images.shape[2:] == (height, width):
-                parts = [best_labels(band, (band.shape[2], width), confidence) for band in bands]
-            else:
-                parts = [best_labels(torch.cat(list(bands), dim=2), (height, width), confidence)]
-        indices = np.concatenate([part.indices for part in parts])
-        levels = [part.confidence for part in parts if part.confidence is not None]
-        return Labels(indices, np.concatenate(levels) if levels else None)
+            for band in resized_bands(bands, images.shape[2], height, max(_LABELS_AT_ONCE // width, 1)):
+                rows = slice(top, top := top + band.shape[2])
+                indices[rows], band_levels = best_labels(band, (band.shape[2], width), confidence)
+                if levels is not None:
+                    levels[rows] = band_levels
+                release()
+        return Labels(indices, levels)
 
-    def network_input(self, image: Pixels) -> Tensor:
-        """The image after the resize rule, as 1×3×H×W bytes on the model's device."""
-        fitted = resize_image(image, fitted_size(image.shape[1::-1], self.model.preprocessing.size))
-        return torch.tensor(fitted, device=self.model.network.mean.device).permute(2, 0, 1)[None]
+    def network_input(self, image: Pixels, pixel_size: PixelSize | None = None) -> Tensor:
+        """The image at its working size, as 1×3×H×W bytes on the model's device."""
+        resized = resize_image(image, self.model.preprocessing.working_size(image.shape[1::-1], pixel_size))
+        pixels = torch.from_numpy(np.require(resized, requirements=["C", "W"]))
+        return pixels.to(self.model.network.mean.device).permute(2, 0, 1)[None]
 
 
 def best_labels(logits: Tensor, size: tuple[int, int], confidence: bool) -> Labels:

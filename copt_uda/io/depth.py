@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import UserError, listing
+from .large import by_strips, strips
 from .raster import Pixels
 
 Range = tuple[float, float]
@@ -69,8 +71,14 @@ def levels(samples: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> lis
 
 def real_values(samples: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
     """An even selection of the H×W×C samples that hold data, with a row for each pixel."""
-    pixels = samples.reshape(-1, samples.shape[2]) if valid is None else samples[valid]
-    some = pixels[:: pixels.size // 2**20 * 6 + 1].astype(np.float64)
+    count = samples[:, :, 0].size if valid is None else np.count_nonzero(valid)
+    step, seen, parts = count * samples.shape[2] // 2**20 * 6 + 1, 0, []
+    for rows in strips(samples.shape):
+        pixels = samples[rows].reshape(-1, samples.shape[2])
+        places = np.arange(len(pixels)) if valid is None else np.flatnonzero(valid[rows])
+        parts.append(pixels[places[-seen % step :: step]])
+        seen += len(places)
+    some = np.concatenate(parts, dtype=np.float64)
     return some[np.isfinite(some).all(1)]
 
 
@@ -97,12 +105,20 @@ def to_rgb(
     """H×W or H×W×C samples as H×W×3 bytes. Those that are not `valid` are black."""
     samples = np.atleast_3d(samples)
     samples = samples[:, :, : 3 if samples.shape[2] >= 3 else 1]
+    if samples.dtype in (np.uint8, bool):
+        ends = None
+    elif isinstance(value_range, ModelRanges):
+        ends = value_range.choose(levels(samples, valid), samples.dtype, origin or "The image")
+    else:
+        ends = value_range or _full_range(span(real_values(samples, valid)), samples.dtype)
+    return by_strips(partial(_as_bytes, ends), samples, valid)
+
+
+def _as_bytes(ends: Range | None, samples: NDArray[Any], valid: NDArray[np.bool_] | None) -> Pixels:
     if samples.dtype == bool:
         samples = samples * np.uint8(255)
-    if samples.dtype != np.uint8:
-        if isinstance(value_range, ModelRanges):
-            value_range = value_range.choose(levels(samples, valid), samples.dtype, origin or "The image")
-        black, white = value_range or _full_range(span(real_values(samples, valid)), samples.dtype)
+    if ends:
+        black, white = ends
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = np.subtract(samples, black, dtype=np.result_type(samples, np.float32))
             scaled *= 255 / (white - black)

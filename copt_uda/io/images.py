@@ -16,7 +16,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ..errors import UserError, first_line
 from . import tiff
 from .depth import Range, Ranges, to_rgb
-from .raster import MAX_PIXELS, Geo, Header, Pixels, Raster, check_size, too_large, turned_size
+from .ground import pixel_size_of
+from .raster import MAX_PIXELS, Geo, Header, Pixels, PixelSize, Raster, check_size, too_large, turned_size
 
 __all__ = ["Pixels", "Range"]
 
@@ -38,12 +39,14 @@ class Picture(NamedTuple):
     valid: NDArray[np.bool_] | None = None
     """Which pixels hold data, unless all do."""
     geo: Geo | None = None
+    pixel_size: PixelSize | None = None
 
 
 def read_picture(path: Path, value_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
     """`bands` are those of a TIFF, counted from 1."""
     raster = read_raster(path, bands)
-    return Picture(to_rgb(raster.colours(), value_range, raster.valid, path), raster.valid, raster.geo)
+    pixels = to_rgb(raster.colours(), value_range, raster.valid, path)
+    return Picture(pixels, raster.valid, raster.geo, pixel_size_of(raster.geo, pixels.shape[1::-1]))
 
 
 def read_image(path: Path, value_range: Ranges = None) -> Pixels:
@@ -65,13 +68,15 @@ def from_array(samples: NDArray[Any], value_range: Ranges = None, bands: Sequenc
 def from_pil(image: Image.Image, value_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
     """Pillow cuts 16-bit colours to 8 bits, and knows neither bands nor no-data, so such a file is read afresh."""
     file, is_tiff = os.fsdecode(getattr(image, "filename", "")), image.format == "TIFF"
+    pixel_size = None
     if file and (is_tiff or image.format == "PNG") and not image.tell():
         with suppress(tiff.SeveralPages):  # the image is one of them
             if (is_tiff and (bands or getattr(image, "tile", None))) or read_header(Path(file)).needs_range:
                 return read_picture(Path(file), value_range, bands)
+            pixel_size = read_header(Path(file)).pixel_size
     check_size(image.size, "The image")
     raster = _decode(image).turned(1 if is_tiff else _exif_turn(image))  # Pillow turns a TIFF itself
-    return Picture(to_rgb(raster.colours(), value_range))
+    return Picture(to_rgb(raster.colours(), value_range), pixel_size=pixel_size)
 
 
 def read_header(path: Path, bands: Sequence[int] | None = None) -> Header:

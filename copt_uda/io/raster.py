@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import UserError
+from .large import by_strips
 
 MAX_PIXELS = 150_000_000
 
 Pixels = NDArray[np.uint8]
 Geo = tuple[tuple[int, int, int, Any], ...]
 """The tags that place a GeoTIFF on the ground: code, type, count and value."""
+PixelSize = tuple[float, float]
+"""The width and height of what one pixel covers."""
 
 
 class Header(NamedTuple):
@@ -24,6 +27,7 @@ class Header(NamedTuple):
     """Whether the samples are anything but bytes."""
     may_lack_data: bool = False
     geo: bool = False
+    pixel_size: PixelSize | None = None
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,8 @@ class Raster:
 
     def colours(self) -> NDArray[Any]:
         """The samples as they are shown."""
-        if self.palette is not None:
-            return self.palette.take(self.samples[:, :, 0], axis=0, mode="clip")
+        if (palette := self.palette) is not None:
+            return by_strips(lambda strip: palette.take(strip[:, :, 0], axis=0, mode="clip"), self.samples)
         return self.samples * np.uint8(255) if self.samples.dtype == bool else self.samples
 
 
@@ -54,7 +58,8 @@ def upright(array: NDArray[Any], turn: int) -> NDArray[Any]:
     if turn >= 5:
         array = array.swapaxes(0, 1)
     rows, columns = (-1 if turn in (3, 4, 7, 8) else 1), (-1 if turn in (2, 3, 6, 7) else 1)
-    return np.ascontiguousarray(array[::rows, ::columns])
+    array = array[::rows, ::columns]
+    return array if array.flags.c_contiguous else by_strips(np.ascontiguousarray, array)
 
 
 def turned_size(size: tuple[int, int], turn: int) -> tuple[int, int]:

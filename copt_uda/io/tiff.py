@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import UserError, first_line
+from .ground import pixel_size_of, placement
+from .large import STRIP_PIXELS, by_strips, is_large, mapped, on_disk, release
 from .raster import MAX_PIXELS, Geo, Header, Pixels, Raster, check_size, turned_size
 
 MAX_SAMPLES = 4 * MAX_PIXELS
@@ -63,7 +66,12 @@ def read_header(path: Path, bands: Sequence[int] | None) -> Header:
         masked = bool(_geo(page) and (_alpha_band(page) is not None or _mask_page(page)))
         gaps = masked or page.dtype.kind in "if" or _NO_DATA_TAG in page.tags
         size = turned_size((page.imagewidth, page.imagelength), turn)
-        return Header(size, turn, needs_range, gaps, bool(_geo(page)))
+        return Header(size, turn, needs_range, gaps, bool(_geo(page)), pixel_size_of(_geo(page), size))
+
+
+def read_placement(path: Path) -> NDArray[np.float64] | None:
+    with _first_page(path) as page:
+        return placement(_geo(page) or ())
 
 
 def read_raster(path: Path, bands: Sequence[int] | None) -> Raster:
@@ -71,16 +79,16 @@ def read_raster(path: Path, bands: Sequence[int] | None) -> Raster:
         layers = _layers(path, page, bands)
         chosen, alpha_band = _chosen_bands(path, page, len(layers), bands), _alpha_band(page)
         if len(layers) > 1:
-            samples, alpha = np.dstack([_decode(layers[band]) for band in chosen]), None
+            samples, alpha = by_strips(lambda *planes: np.dstack(planes), *(_decode(layers[i]) for i in chosen)), None
         else:
-            stored = _decode(page)
-            samples = stored if chosen == list(range(stored.shape[2])) else stored[:, :, chosen]
-            alpha = None if alpha_band is None or alpha_band in chosen else stored[:, :, alpha_band]
-        valid, geo = _holds_data(page, samples), _geo(page)
-        if geo and alpha is not None:
-            valid &= alpha > 0
-        if geo and (mask := _mask_page(page)):
-            valid &= _decode(mask)[:, :, 0] > 0
+            samples = _decode(page)
+            alpha = None if alpha_band is None or alpha_band in chosen else samples[:, :, alpha_band]
+            if chosen != list(range(samples.shape[2])):
+                samples = by_strips(lambda strip: strip[:, :, chosen], samples)
+        geo = _geo(page)
+        mask = _decode(_mask_page(page))[:, :, 0] if geo and _mask_page(page) else None
+        holds_data = partial(_holds_data, page.tags.valueof(_NO_DATA_TAG))
+        valid = by_strips(holds_data, samples, alpha if geo else None, mask)
         palette, stretch = None, 1.0
         if page.photometric == PHOTOMETRIC.PALETTE:
             palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
@@ -97,8 +105,28 @@ def read_raster(path: Path, bands: Sequence[int] | None) -> Raster:
 
 def _decode(page: Any) -> NDArray[Any]:
     """H×W×C, whether the file holds its bands pixel by pixel or one after the other."""
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-    return planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2)  # type: ignore[no-any-return]
+    if is_large(_sides(page)):
+        return _decode_large(page)
+    return _bands_last(page.asarray(squeeze=False, maxworkers=1))
+
+
+def _decode_large(page: Any) -> NDArray[Any]:
+    """Into a temporary file, one tile or strip at a time."""
+    if page.is_final:  # the file holds the samples as they are, perhaps all in one strip
+        with Path(page.parent.filehandle.path).open("rb") as file:
+            stored = mapped(file, page.shaped, page.dtype.newbyteorder(page.parent.byteorder), page.dataoffsets[0])
+        return by_strips(lambda strip: strip.astype(page.dtype), _bands_last(stored))
+    planes = on_disk(page.shaped, page.dtype)
+    for segment, (plane, _, top, left, _), shape in page.segments(maxworkers=1, buffersize=STRIP_PIXELS):
+        part = planes[plane, 0, top : top + shape[1], left : left + shape[2]]
+        part[:] = page.nodata if segment is None else segment[0, : part.shape[0], : part.shape[1]]
+        if left + shape[2] >= page.imagewidth:
+            release()
+    return _bands_last(planes)
+
+
+def _bands_last(planes: NDArray[Any]) -> NDArray[Any]:
+    return planes[0, 0, :] if len(planes) == 1 else np.moveaxis(planes[:, 0, :, :, 0], 0, 2)
 
 
 def _layers(path: Path, page: Any, bands: Sequence[int] | None) -> list[Any]:
@@ -150,17 +178,21 @@ def _chosen_bands(path: Path, page: Any, layers: int, bands: Sequence[int] | Non
     return list(range(colours))
 
 
-def _holds_data(page: Any, samples: NDArray[Any]) -> NDArray[np.bool_]:
+def _holds_data(declared: str | None, samples: NDArray[Any], *masks: NDArray[Any] | None) -> NDArray[np.bool_]:
     """A colour may well have one band at 0 or at its largest, so unsigned pixels lack data only if all bands do."""
-    declared = page.tags.valueof(_NO_DATA_TAG)
     no_data = USUAL_NO_DATA if declared is None else float(str(declared).replace(",", "."))
     if samples.dtype.kind in "ub":
-        missing = np.zeros(samples.shape[:2], bool) if declared is None else (samples == no_data).all(2)
+        missing = np.full(samples.shape[:2], declared is not None)
+        for band in range(samples.shape[2] if declared is not None else 0):
+            missing &= samples[:, :, band] == no_data
     elif samples.dtype.kind == "f":  # the type's lowest value is a usual mark too, and is often declared rounded
         with np.errstate(over="ignore"):
             missing = ((samples == no_data) | ~(np.abs(samples) < min(1e38, float(np.finfo(samples.dtype).max)))).any(2)
     else:
         missing = (samples == no_data).any(2)
+    for mask in masks:
+        if mask is not None:
+            missing |= ~(mask > 0)
     return np.asarray(~missing)
 
 

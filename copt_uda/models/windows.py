@@ -1,7 +1,7 @@
 """Sliding windows over a map."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, product
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -21,16 +21,14 @@ def window_starts(length: int, window: int, overlap: int | None = None) -> list[
     return [number * last // max(steps, 1) for number in range(steps + 1)]
 
 
-def average_windows(
-    windows: Iterable[Tensor], corners: Sequence[tuple[int, int]], size: Sequence[int], weights: Tensor | None = None
-) -> Tensor:
+def average_windows(windows: Iterable[Tensor], corners: Sequence[tuple[int, int]], size: Sequence[int]) -> Tensor:
     """Lay N×C×h×w windows at their (y, x) corners on a map of `size`, averaging where they overlap."""
     for i, (window, (y, x)) in enumerate(zip(windows, corners, strict=True)):
         if i == 0:
             total, cover = window.new_zeros(*window.shape[:2], *size), window.new_zeros(*size)
         rows, columns = slice(y, y + window.shape[2]), slice(x, x + window.shape[3])
-        total[:, :, rows, columns] += window if weights is None else window * weights
-        cover[rows, columns] += 1 if weights is None else weights
+        total[:, :, rows, columns] += window
+        cover[rows, columns] += 1
     return total / cover
 
 
@@ -46,23 +44,47 @@ def sliding_bands(
     tops, lefts = window_starts(h, window, overlap), window_starts(w, window, overlap)
     crops = [images[:, :, y : y + window, x : x + window] for y, x in product(tops, lefts)]
     windows = in_batches(predict, crops, batch, report_part)
-    down, across = (_weights(side, overlap, images.device) for side in crops[0].shape[2:])
-    strips: dict[int, Tensor] = {}
-    for top, bottom in zip(tops, [*tops[1:], h], strict=True):
-        strips = {y: strip for y, strip in strips.items() if y + window > top}
-        strips[top] = average_windows(islice(windows, len(lefts)), [(0, x) for x in lefts], (len(down), w), across)
-        total = strips[top].new_zeros(*strips[top].shape[:2], bottom - top, w)
-        cover = down.new_zeros(bottom - top, 1)
-        for y, strip in strips.items():
-            weights = down[top - y : bottom - y, None]
-            total[:, :, : len(weights)].addcmul_(strip[:, :, top - y : bottom - y], weights)
-            cover[: len(weights)] += weights
-        yield total.div_(cover)
+    down, across = _shares(tops, h, window, overlap), _shares(lefts, w, window, overlap).to(images.device)
+    unfinished = None
+    for top, bottom, shares in zip(tops, [*tops[1:], h], down.to(images.device), strict=True):
+        for left, column_shares, logits in zip(lefts, across, windows, strict=False):
+            if left == 0:
+                strip = logits.new_zeros(*logits.shape[:3], w)
+            weights = (shares[:, None] * column_shares).to(logits.dtype)
+            strip[..., left : left + window].addcmul_(logits, weights)
+        if unfinished is not None:
+            strip[:, :, : unfinished.shape[2]] += unfinished
+        unfinished = strip[:, :, bottom - top :].clone()
+        yield strip[:, :, : bottom - top]
 
 
-def _weights(side: int, overlap: int | None, device: torch.device) -> Tensor:
-    from_start = torch.arange(1, side + 1, dtype=torch.float32, device=device)
-    return torch.ones_like(from_start) if overlap is None else torch.minimum(from_start, from_start.flip(0))
+def _shares(starts: list[int], length: int, window: int, overlap: int | None) -> Tensor:
+    """Along one axis, how much each pixel of each window counts. Where windows overlap, their shares add up to 1."""
+    from_start = torch.arange(1, min(window, length) + 1, dtype=torch.float64)
+    weights = torch.ones_like(from_start) if overlap is None else torch.minimum(from_start, from_start.flip(0))
+    cover = weights.new_zeros(length)
+    for start in starts:
+        cover[start : start + window] += weights
+    return torch.stack([weights / cover[start : start + window] for start in starts])
+
+
+def resized_bands(bands: Iterable[Tensor], old: int, new: int, rows_at_once: int) -> Iterator[Tensor]:
+    """An N×C×H×W map of `old` rows that comes in bands, resized bilinearly to `new` rows, in bands of a few each."""
+    pieces = (piece for band in bands for piece in band.split(max(rows_at_once * old // new, 1), dim=2))
+    if old == new:
+        yield from pieces
+        return
+    places = ((torch.arange(new, dtype=torch.float64) + 0.5) * old / new - 0.5).clamp(0, old - 1)
+    above, below = places.floor().long(), places.ceil().long()
+    seen, done, last_row = 0, 0, None
+    for piece in pieces:
+        seen += piece.shape[2]
+        maps = piece if last_row is None else torch.cat([last_row, piece], dim=2)
+        rows = slice(done, int(torch.searchsorted(below, seen)))
+        upper, lower = (maps[:, :, side[rows] - seen] for side in (above, below))  # counted from the end
+        done, last_row = rows.stop, piece[:, :, -1:]
+        if rows.stop > rows.start:
+            yield upper.lerp_(lower, places[rows, None].frac().to(maps))
 
 
 def in_batches(

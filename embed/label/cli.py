@@ -57,7 +57,7 @@ def label(
     from copt_uda.data_file import read_data_file
     from copt_uda.inference.location import find_model
     from copt_uda.inference.outputs import plan_outputs
-    from copt_uda.inference.sizes import size_option, tell_of_shrinking
+    from copt_uda.inference.sizes import size_option, tell_of_resizing
 
     if model:
         find_model(model)
@@ -82,10 +82,10 @@ def label(
         notice(f"{model} has every class, so the text adds none. If its labels lacked some, name each with --unseen.")
     if advice := inputs.training_advice(min_confidence > 0):
         notice(advice)
-    if not size:
-        tell_of_shrinking((job.image for job in jobs), WORKING_SIZE, _IF_SHRUNK)
     limit = None if sides == "native" else sides or WORKING_SIZE
     rule = learnt.segmenter.model.preprocessing if learnt else Preprocessing(size=limit, window=None)
+    if not size and rule.framing == "scene":
+        tell_of_resizing((job.image for job in jobs), WORKING_SIZE, _IF_SHRUNK, None)
     read = partial(inputs.read_picture, rule=rule)
     predict_files(Labeller(read, text, limit, learnt, min_confidence), inputs.classes, jobs, out, inputs.unlabelled)
 

@@ -56,9 +56,9 @@ class Inputs:
         """The `range` and `bands` of the set that holds the image, or else of the first target set."""
         if not (self.data and self.data_file):
             return None, None
-        base, above = self.data_file.parent, image.absolute().parent.resolve()
+        base, place = self.data_file.parent, image.absolute().parent.resolve() / image.name
         sets = [*self.data.target, *self.data.source, *self.data.val]
-        holding = [one for one in sets if above.is_relative_to((base / Path(one.images).expanduser()).resolve())]
+        holding = [one for one in sets if place.is_relative_to((base / Path(one.images).expanduser()).resolve())]
         if one := next(iter(holding or sets), None):
             return one.range or self.data.range, one.bands or None
         return self.data.range, None

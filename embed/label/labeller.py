@@ -13,6 +13,7 @@ from copt_uda.inference.masks import Labels
 from copt_uda.inference.model_file import Model
 from copt_uda.inference.segmenter import Segmenter, best_labels, enough_memory
 from copt_uda.io.images import Picture, Pixels
+from copt_uda.io.raster import PixelSize
 from copt_uda.text.dense.scorer import TextScorer, working_size
 
 MAX_WORKING_PIXELS = 4096**2
@@ -46,9 +47,9 @@ class LearntClasses:
         self.indices = np.array(classes.indices(names), np.uint8)
         self.lacking = [name for index, name in enumerate(classes.names) if index not in self.indices]
 
-    def label(self, pixels: Pixels, confidence: bool, text: Labels | None) -> Labels:
+    def label(self, pixels: Pixels, confidence: bool, pixel_size: PixelSize | None, text: Labels | None) -> Labels:
         """The model's labels, except where the text's best class is one that the model lacks."""
-        indices, levels = self.segmenter.label(pixels, confidence=confidence)
+        indices, levels = self.segmenter.label(pixels, confidence=confidence, pixel_size=pixel_size)
         indices = self.indices[indices]
         if text:
             new = np.isin(text.indices, self.indices, invert=True)
@@ -65,28 +66,36 @@ class Labeller:
     read: Callable[[Path], Picture]
     text: TextScorer
     size: tuple[int, int] | None
+    """What the text fits images to, unless the model is one of tiles."""
     model: LearntClasses | None
     min_confidence: float
 
     def read_picture(self, image: Path, /) -> Picture:
         picture = self.read(image)
-        width, height = working_size(picture.pixels, self.size)
-        if width * height > MAX_WORKING_PIXELS:
+        if self.model:
+            self.model.segmenter.model.preprocessing.check(picture.pixel_size, image)
+        width, height = working_size(picture.pixels, self._limit(picture.pixels, picture.pixel_size))
+        if width * height > MAX_WORKING_PIXELS and (not self.model or self.model.lacking):
             raise UserError(
                 f"{image} would be labelled at {width}×{height}, and the limit is {MAX_WORKING_PIXELS:,} pixels. "
                 "Give a smaller --size, or cut it into tiles."
             )
         return picture
 
+    def _limit(self, pixels: Pixels, pixel_size: PixelSize | None) -> tuple[int, int] | None:
+        if self.model and (rule := self.model.segmenter.model.preprocessing).framing == "tiles":
+            return rule.working_size(pixels.shape[1::-1], pixel_size)
+        return self.size
+
     @enough_memory()
-    def label(self, pixels: Pixels, /, *, confidence: bool) -> Labels:
+    def label(self, pixels: Pixels, /, *, confidence: bool, pixel_size: PixelSize | None) -> Labels:
         confidence = confidence or self.min_confidence > 0
         labels = None
         if not self.model or self.model.lacking:
-            probabilities, _ = self.text.score(pixels, self.size)
+            probabilities, _ = self.text.score(pixels, self._limit(pixels, pixel_size))
             labels = best_labels(probabilities.log_()[None], pixels.shape[:2], confidence)
         if self.model:
-            labels = self.model.label(pixels, confidence, labels)
+            labels = self.model.label(pixels, confidence, pixel_size, labels)
         assert labels
         if labels.confidence is not None:
             labels.indices[labels.confidence < self.min_confidence] = IGNORE

@@ -155,7 +155,7 @@ def test_validation_images_that_are_trained_on_are_found_by_their_content():
     ("old", "new", "message"),
     [
         ("night", "clip.mp4", "ffmpeg -i clip.mp4"),
-        ("night", "night/0.png", "night/0.png is a file"),
+        ("day/images", "day/images/0.png", "name its mask in day/masks"),
         ("night", "/gone/project/night", "There is a night"),
         ("day/masks", "voc", "Export the labels"),
         ("day/masks", "data.yaml", "data.yaml is a file"),

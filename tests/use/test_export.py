@@ -80,6 +80,18 @@ def test_the_graph_resizes_to_the_same_bytes_and_covers_every_pixel(size, fixed)
     assert (averaged[0].transpose(1, 2, 0) == resize_image(image, size)).mean() > 0.999
 
 
+@pytest.mark.parametrize("scale", [0.3, 0.7, 1, 1.45])
+def test_the_graph_resizes_tiles_of_any_size_by_their_scale(scale):
+    rule = Preprocessing(size=(64, 48), framing="tiles", scale=scale, window=21)
+    model = whole_model(ir.from_onnx_text(SAME), rule, [0, 1, 2], None)
+    model.graph.output.add(name="fitted")
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for size in [(125, 95), (15, 10)]:
+        image = scene(0, size)[0]
+        (fitted,) = session.run(["fitted"], {"image": image.transpose(2, 0, 1)[None].astype(np.float32)})
+        assert np.abs(fitted[0].transpose(1, 2, 0) - resize_image(image, rule.working_size(size))).max() <= 1
+
+
 @pytest.mark.parametrize("overlap", [None, 0, 0.125, 0.5])
 def test_the_graph_lays_and_weighs_windows_as_prediction_does(overlap):
     rule = Preprocessing(size=None, window=32, overlap=overlap)

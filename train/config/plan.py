@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from copt_uda.data_file import Framing
 from copt_uda.errors import UserError
 from copt_uda.inference.preprocessing import Preprocessing, Size
 
@@ -19,6 +20,7 @@ class ModelPlan(schema.ModelConfig, frozen=True):
 
 
 class DataPlan(schema.DataConfig, frozen=True):
+    framing: Framing = "scene"
     size: schema.WorkingSize
     source_size: schema.WorkingSize
     flip: bool = True
@@ -82,9 +84,11 @@ class Plan(schema.Config, frozen=True):
     @property
     def preprocessing(self) -> Preprocessing:
         size = limit_of(self.data.size)
-        window = self.data.crop if self.data.sliding or size is None else None
+        window = self.data.crop if self.data.sliding or size is None or self.data.framing == "tiles" else None
         return Preprocessing(
             size=size,
+            framing=self.data.framing,
+            scale=self.data.scale,
             window=window,
             overlap=self.data.overlap,
             range=self.data.target_range,

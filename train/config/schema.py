@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from copt_uda.data_file import Texts
+from copt_uda.data_file import Framing, Texts
 from copt_uda.errors import UserError
 from copt_uda.inference.preprocessing import Size, parse_size
 from copt_uda.schema import Schema, plain_key
@@ -57,8 +57,10 @@ class DataConfig(Schema):
     val: str | None = None
     domains: Texts = []
     crop: int = Field(1024, ge=32, le=8192)
+    framing: Annotated[Framing | None, Word] = None
     size: WorkingSize | None = None
     source_size: WorkingSize | None = None
+    scale: float | None = Field(None, gt=0)
     sliding: bool = True
     overlap: float | None = Field(None, ge=0, le=0.5)
     flip: bool | None = None

@@ -76,6 +76,7 @@ def _from_format_2(values: Settings, derived_keys: list[str]) -> Settings:
 
 def _from_format_3(values: Settings, derived: Settings) -> None:
     """State what aimed crops, a zoom and a masked pass that was off implied there, and the size of `init` runs."""
+    values.setdefault("data.framing", "scene")
     if values.get("data.crops") == "aimed":
         values |= {"data.centred_labels": True, "data.max_class_share": None, "rare_classes.weighting": "root"}
         values |= {"rare_classes.crop_pixels": 0, "rare_classes.min_pixels": values.get("rare_classes.min_pixels") or 0}

@@ -8,6 +8,7 @@ from copt_uda.errors import UserError
 from copt_uda.io.images import Range
 
 from .dataset import notices, problems_of
+from .framing import Typical, choose_framing, scale_lines
 from .listing.catalogue import Catalogue
 from .sampling.ranges import model_ranges
 from .sampling.survey import Survey
@@ -33,6 +34,11 @@ def findings(catalogue: Catalogue, surveys: Mapping[str, Survey], ranges: dict[s
     problems = problems_of(surveys.values())
     try:
         model_ranges(catalogue, surveys, ranges)
+        if not problems:
+            result["framing"], reason = choose_framing(catalogue, surveys, None)
+            settings = Typical.of(surveys).settings(catalogue.config, result["framing"], None)
+            settled = catalogue.config.model_copy(update=settings)
+            result["scaling"] = list(map(printable, scale_lines(settled, surveys, reason)))
     except UserError as error:
         problems.append(str(error))
     result["problems"] = list(map(printable, problems))
@@ -49,6 +55,7 @@ def as_text(result: dict[str, Any]) -> str:
         if "range" in entry:
             line += ", scaled to 8 bits from {:g} (black) to {:g} (white)".format(*entry["range"])
         lines.append(line)
+    lines += result.get("scaling", [])
     if labelled := {role: result[role]["pixels"] for role in ROLES if "pixels" in result[role]}:
         names = list(next(iter(labelled.values())))
         width = max(map(len, [*names, "class"]))

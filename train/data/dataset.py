@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError, listing
 from copt_uda.io.depth import ModelRanges, Range
 
+from .framing import Typical
 from .listing.catalogue import Catalogue
 from .listing.sets import Role
 from .problems import Problem, messages
@@ -44,6 +46,10 @@ class Data:
     def surveys(self) -> dict[str, Survey]:
         return {role: surveyed for role in ROLES if (surveyed := getattr(self, role))}
 
+    @cached_property
+    def typical(self) -> Typical:
+        return Typical.of(self.surveys)
+
     @property
     def bands(self) -> Sequence[int] | None:
         """What a model stores for prediction."""
@@ -70,6 +76,8 @@ def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False
             "The target's sets have different `bands`, and a model predicts with one choice of them. "
             "Train a model for each, or save the images with one order of bands."
         )
+    if split.samples and not surveyed.problems and not surveyed.areas.any():
+        faults.append(f"Every pixel of {listing([one.image for one in split.samples], 3)} is no-data. Check the files.")
     present = [split.classes.names[index] for index in np.flatnonzero(surveyed.counts.any(0))]
     if split.labelled and not (faults or surveyed.problems) and len(present) < (2 if role == "source" else 1):
         state = f"{present[0]} or ignored, and training needs two classes" if present else "ignored"

@@ -22,7 +22,10 @@ _TIED = {
         *("data.domains", "data.source_size", "data.source_range"),
         *("feature_distance.classes", "rare_classes.min_pixels"),
     ),
-    "data.target": ("data.domains", "data.size", "data.target_range", "data.margins", "data.crop_margins"),
+    "data.target": (
+        *("data.domains", "data.framing", "data.size", "data.scale"),
+        *("data.target_range", "data.margins", "data.crop_margins"),
+    ),
 }
 """The settings that hold only for the data set in each role."""
 

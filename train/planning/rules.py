@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 
+from copt_uda.data_file import Framing
 from copt_uda.errors import UserError
 from copt_uda.inference.model_file import Model
 from copt_uda.models.architecture import Architecture
@@ -15,6 +15,7 @@ from ..config.plan import Plan, encoded_pixels
 from ..config.schema import Config, Settings
 from ..config.stored import canonical
 from ..data.dataset import Data
+from ..data.framing import Typical
 from .device import fitted, runtime_rules
 
 WARMUP_SHARE = 0.0375
@@ -32,32 +33,28 @@ TRAINED_BLOCKS = 4
 class Facts:
     """What the rules need to know about the data."""
 
-    size: tuple[float, float] = (2048, 1024)
-    """Of the typical image that the model is for."""
+    typical: Typical = field(default_factory=Typical)
+    framing: Framing = "scene"
     stated: Settings = field(default_factory=dict)
     """The settings that the data gives outright."""
     classes: int = 19
 
     @classmethod
-    def of(cls, data: Data) -> "Facts":
-        sizes = (data.target or data.val or data.source).sizes
-        short, long = np.median(np.sort(sizes, axis=1), axis=0)
+    def of(cls, data: Data, framing: Framing = "scene") -> "Facts":
         stated = {
             "feature_distance.classes": data.distance_classes,
             "data.flip": data.flip,
             "data.source_range": data.ranges["source"],
             "data.target_range": data.ranges["target"],
         }
-        return cls(
-            (long, short) if np.median(sizes[:, 0] - sizes[:, 1]) >= 0 else (short, long), stated, len(data.classes)
-        )
+        return cls(data.typical, framing, stated, len(data.classes))
 
 
 def resolve(request: Config, facts: Facts, device: torch.device, init: Model | None = None) -> Plan:
-    """A run that starts from a model, `init`, has that model's architecture and, by default, its size."""
+    """A run that starts from a model, `init`, has that model's architecture and, by default, its size or scale."""
     asked = Config.of(canonical(request) | (settings_of(init.architecture) if init else {}))
     steps, crop = asked.steps, asked.data.crop
-    size = asked.data.size or ((init.preprocessing.size or "native") if init else _working_size(facts.size, crop))
+    scaling = facts.typical.settings(asked.data, facts.framing, init.preprocessing if init else None)
     encoder = outline(asked.model.encoder)
     small_batch = asked.model.weights != RANDOM and encoded_pixels(asked) < FEW_PIXELS
     rules: Settings = {
@@ -67,8 +64,7 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Model | N
         "model.freeze_blocks": max(len(encoder.units()) - TRAINED_BLOCKS, 0) if len(encoder.widths) == 1 else 0,
         "model.freeze_statistics": small_batch and encoder.mixes_samples(),
         "data.flip": True,
-        "data.size": size,
-        "data.source_size": size,
+        **{f"data.{key}": value for key, value in scaling.items()},
         "rare_classes.crop_pixels": round(RARE_CROP_SHARE * crop**2),
         "optimizer.warmup": round(WARMUP_SHARE * steps),
         "feature_distance.classes": [],
@@ -85,12 +81,6 @@ def resolve(request: Config, facts: Facts, device: torch.device, init: Model | N
 def settings_of(architecture: Architecture) -> Settings:
     values = {f"model.{key}": value for key, value in architecture.model_dump(exclude={"detail_size"}).items()}
     return values | {"model.hrda": architecture.detail_size is not None}
-
-
-def _working_size(typical: tuple[float, float], crop: int) -> tuple[int, ...]:
-    """The typical image's size, scaled if need be until its short side is one to two crops."""
-    factor = min(max(min(typical), crop), 2 * crop) / min(typical)
-    return tuple(min(round(side * factor), 16384) for side in typical)
 
 
 def _check(plan: Plan) -> None:

@@ -23,8 +23,11 @@ def describe(survey: Survey) -> dict[str, Any]:
 
 
 def _readings(survey: Survey) -> list[dict[str, list[float]]]:
-    """Each set's own bands and range, where it has any."""
-    sets = [{"bands": image_set.bands, "range": image_set.range} for image_set in survey.split.sets]
+    """Each set's own bands, range and pixel size, where it has any."""
+    sets = [
+        {"bands": one.bands, "range": one.range, "pixel_size": [one.pixel_size] if one.pixel_size else None}
+        for one in survey.split.sets
+    ]
     return [{key: list(value) for key, value in own.items() if value} for own in sets if any(own.values())]
 
 

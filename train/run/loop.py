@@ -91,7 +91,8 @@ class Loop:
 
     def _described(self, network: Network) -> Model:
         plan, classes, bands = self.plan, self.run.classes, self.run.data.bands
-        preprocessing = plan.preprocessing.with_ranges(self.run.data.model_ranges)
+        scaling = self.run.data.typical.scaling(plan.data)
+        preprocessing = plan.preprocessing.model_copy(update=dict(scaling)).with_ranges(self.run.data.model_ranges)
         preprocessing.bands = tuple(bands) if bands else None
         unseen = [name for name, pixels in zip(classes.names, self.run.loader.class_pixels, strict=True) if not pixels]
         return Model(network, architecture_of(plan), classes, preprocessing, unseen=() if plan.init else tuple(unseen))

@@ -23,7 +23,7 @@ EXAMPLE_SIZE = (640, 640)
 
 def gather(models: Sequence[Model], loader: Loader, text_masks: list[Pixels]) -> tuple[list[Evidence], list[Example]]:
     """`models` are the one before adaptation and the one after, or a run's only one."""
-    at_working_size = models[0].preprocessing.model_copy(update={"size": None})
+    at_working_size = models[0].preprocessing.model_copy(update={"framing": "scene", "size": None})
     segmenters = [Segmenter(replace(model, preprocessing=at_working_size)) for model in models]
     confusions = _on_labelled_images(segmenters, loader)
     shares, examples = _on_target_images(segmenters, loader, text_masks)

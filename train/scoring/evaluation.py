@@ -10,7 +10,7 @@ from copt_uda.models.pretrained import load_pretrained
 from copt_uda.models.published import network_state
 from copt_uda.models.state import below, load_exactly, read_file, tensors_in
 
-from ..config.plan import detail_size, limit_of
+from ..config.plan import detail_size
 from ..config.schema import Config, flatten
 from ..data.dataset import refuse_problems, remarks, survey_role
 from ..data.listing.catalogue import Catalogue
@@ -18,7 +18,7 @@ from ..data.sampling.survey import Survey
 from ..method.processes import Processes
 from .request import Request
 
-_GEOMETRY = {"data.size", "data.crop", "data.sliding", "data.overlap"}
+_GEOMETRY = {"data.framing", "data.size", "data.scale", "data.crop", "data.sliding", "data.overlap"}
 
 
 class Evaluation:
@@ -65,10 +65,10 @@ class Evaluation:
 def _take_geometry(model: Model, config: Config, given: set[str]) -> None:
     """Only the `given` settings change. The rest stay the model's own."""
     own, data = model.preprocessing, config.data
-    size = limit_of(data.size) if "data.size" in given and data.size else own.size
+    rule = own.rescaled(**{key: getattr(data, key) for key in ("size", "framing", "scale") if f"data.{key}" in given})
     sliding = data.sliding if "data.sliding" in given else own.window is not None
     crop = data.crop if "data.crop" in given else own.window or 2 * (model.network.detail_size or 0) or data.crop
-    model.preprocessing = own.model_copy(update={"size": size, "window": crop if sliding or size is None else None})
+    model.preprocessing = rule.model_copy(update={"window": crop if sliding or not rule.fits_images else None})
     if "data.overlap" in given:
         model.preprocessing.overlap = data.overlap
     if model.network.detail_size and "data.crop" in given:

@@ -13,7 +13,8 @@ from copt_uda.errors import UserError, listing
 from copt_uda.inference.preprocessing import Preprocessing
 from copt_uda.inference.segmenter import Segmenter
 from copt_uda.io.depth import ModelRanges
-from copt_uda.io.images import Pixels, Range, read_picture
+from copt_uda.io.images import Picture, Pixels, Range, read_picture
+from copt_uda.io.large import by_strips, strips
 from copt_uda.progress import track
 
 from ..data.listing.data_sets import data_set
@@ -28,9 +29,12 @@ MEASURES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "r
 
 def confusion_matrix(labels: Pixels, predicted: Pixels, classes: int) -> NDArray[np.int64]:
     """K×(K+1): true classes by predicted ones. The last column is for predictions that are none of the K."""
-    counted = labels != IGNORE
-    pairs = labels[counted].astype(np.int32) * (classes + 1) + np.minimum(predicted[counted], classes)
-    return np.bincount(pairs, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
+    total = np.zeros(classes * (classes + 1), np.int64)
+    for rows in strips(labels.shape):
+        counted = labels[rows] != IGNORE
+        pairs = labels[rows][counted].astype(np.int32) * (classes + 1) + np.minimum(predicted[rows][counted], classes)
+        total += np.bincount(pairs, minlength=len(total))
+    return total.reshape(classes, classes + 1)
 
 
 def class_scores(confusion: NDArray[np.int64], classes: ClassSet) -> dict[str, dict[str, float | None]]:
@@ -73,12 +77,16 @@ class Scores:
         return summary | scores | {"val": describe(self.survey)}
 
 
-def read_as_predicted(sample: Sample, rule: Preprocessing, value_range: Range | None) -> Pixels:
-    """As `copt-predict` reads the image, or with the range and bands that are stated for its set."""
+def read_as_predicted(sample: Sample, rule: Preprocessing, value_range: Range | None) -> Picture:
+    """As `copt-predict` reads the image, or with the range, bands and pixel size that are stated for its set."""
     ranges = rule.ranges
     if given := sample.image_set.range or value_range:
         ranges = ModelRanges(ranges.known if given in ranges.known else (given,), stated=True)
-    return read_picture(Path(sample.image), ranges, sample.image_set.bands or rule.bands).pixels
+    picture = read_picture(Path(sample.image), ranges, sample.image_set.bands or rule.bands)
+    if (stated := sample.image_set.pixel_size) and not picture.pixel_size:
+        picture = picture._replace(pixel_size=(stated, stated))
+    rule.check(picture.pixel_size, sample.image)
+    return picture
 
 
 def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, processes: Processes) -> Scores:
@@ -89,15 +97,16 @@ def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, pr
     matrices = np.zeros((len(conditions), count, count + 1), np.int64)
     samples = split.samples[processes.rank :: processes.count]
 
-    def read(sample: Sample) -> tuple[Sample, Pixels, Pixels]:
+    def read(sample: Sample) -> tuple[Sample, Picture, Pixels]:
         return sample, read_as_predicted(sample, segmenter.model.preprocessing, value_range), split.read_label(sample)
 
     problem = None
     try:
-        for sample, image, labels in track(
+        for sample, picture, labels in track(
             prefetch(read, samples, 1), "Validating", len(samples), quiet=not processes.is_main
         ):
-            predicted = to_split[segmenter.label(image, (labels.shape[1], labels.shape[0])).indices]
+            indices, _ = segmenter.label(picture.pixels, labels.shape[1::-1], pixel_size=picture.pixel_size)
+            predicted = by_strips(to_split.__getitem__, indices)
             confusion = confusion_matrix(labels, predicted, count)
             matrices[conditions.index(sample.condition)] += confusion
             by_image[sample.name] = class_scores(confusion, split.classes)

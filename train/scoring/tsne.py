@@ -33,7 +33,8 @@ def class_features(
     indices: list[int] = []
     samples = split.samples[:: -(-len(split.samples) // MOST_IMAGES)]
     for sample in track(samples, "Encoding", len(samples)):
-        whole = segmenter.network_input(read_as_predicted(sample, segmenter.model.preprocessing, value_range))
+        picture = read_as_predicted(sample, segmenter.model.preprocessing, value_range)
+        whole = segmenter.network_input(picture.pixels, picture.pixel_size)
         images = network.normalise(whole[:, :, :MOST_SIDE, :MOST_SIDE])
         maps = [network.last_features(images, encoder)[0].cpu() for encoder in encoders]
         labels = split.read_label(sample)

@@ -11,6 +11,7 @@ from PIL import Image
 from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError, listing
 from copt_uda.io.images import read_header, read_raster
+from copt_uda.io.large import by_strips, strips
 from copt_uda.io.raster import Header, Pixels, Raster, upright
 from copt_uda.io.results import is_replaceable, is_result
 
@@ -42,18 +43,20 @@ def read_mask(path: Path, encoding: LabelEncoding) -> Labels:
     values, palette = _values(raster, path, encoding)
     present = _distinct(values)
     meaning = _colour_meanings(path, present, encoding) if encoding.kind == "colours" else encoding.indices
-    no_data = [] if raster.valid is None else _distinct(values[~raster.valid])
+    no_data = [] if raster.valid is None else _distinct(values, raster.valid)
     stated = [value for value in present if value == value and value not in no_data]  # NaN is no-data too
     if not encoding.ignore_rest and (unknown := [value for value in stated if value not in meaning]):
         raise _refusal(values, unknown, palette is not None, path, encoding)
     table = np.array([meaning.get(value, IGNORE) for value in present], np.uint8)
-    if values.dtype == np.uint8:
-        indices = np.array(Image.fromarray(values).point([meaning.get(value, IGNORE) for value in range(256)]))
-    else:
-        run_values, lengths = _runs(values)
-        indices = np.repeat(table[np.searchsorted(present, run_values)], lengths).reshape(values.shape)
+
+    def indices_in(strip: NDArray[Any]) -> Pixels:
+        if strip.dtype == np.uint8:
+            return np.array(Image.fromarray(strip).point([meaning.get(value, IGNORE) for value in range(256)]))
+        run_values, lengths = _runs(strip)
+        return np.repeat(table[np.searchsorted(present, run_values)], lengths).reshape(strip.shape)
+
     colours = {} if palette is None else _class_colours(palette, present, table)
-    return Labels(indices, _clues(stated, path, encoding), colours)
+    return Labels(by_strips(indices_in, values), _clues(stated, path, encoding), colours)
 
 
 def histogram(values: Pixels) -> NDArray[np.int64]:
@@ -74,7 +77,7 @@ def _values(raster: Raster, path: Path, encoding: LabelEncoding) -> tuple[NDArra
             raise UserError(f"{path} holds its mask in the alpha channel. Give its set values such as 0 and 255.")
         shown = raster.colours()
         shown = shown >> 8 if shown.dtype == np.uint16 and shown.shape[2] == 3 else shown
-        return _packed(shown.clip(0, 255) if shown.dtype != np.uint8 else shown), None
+        return by_strips(_packed, shown.clip(0, 255) if shown.dtype != np.uint8 else shown), None
     if raster.palette is not None:
         if _greys_are_meant(raster.samples[:, :, 0], raster.palette, encoding.indices):
             return raster.colours()[:, :, 0], None
@@ -181,9 +184,13 @@ def _runs(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return flat[starts], np.diff(starts, append=flat.size)
 
 
-def _distinct(values: NDArray[Any]) -> list[Any]:
-    is_bytes = values.dtype == np.uint8 and values.ndim == 2
-    return list((np.flatnonzero(histogram(values)) if is_bytes else np.unique(_runs(values)[0])).tolist())
+def _distinct(values: NDArray[Any], but: NDArray[np.bool_] | None = None) -> list[Any]:
+    """Of H×W values, in rising order. Pixels that `but` marks are left out."""
+    parts = []
+    for rows in strips(values.shape):
+        if (some := values[rows] if but is None else values[rows][~but[rows]][None]).size:
+            parts.append(np.flatnonzero(histogram(some)) if some.dtype == np.uint8 else np.unique(_runs(some)[0]))
+    return list(np.unique(np.concatenate(parts)).tolist())
 
 
 def _packed(colours: NDArray[Any]) -> NDArray[np.int32]:

@@ -103,6 +103,7 @@ def _sets(file: DataFile, path: Path, role: Role) -> list[ImageSet]:
             label_folders,
             tuple(folders.bands) or None,
             folders.range,
+            pixel_size=folders.pixel_size,
             name_prefix=f"{located(Path(), folders.images).as_posix()}/" if len(typed) > 1 else "",
         )
         if not folder.exists():

@@ -57,9 +57,12 @@ class _Lister:
     def __init__(self, split: Split, role: Role, image_set: ImageSet):
         self.role, self.set, self.folder = role, image_set, Path(image_set.folder)
         self.note, self.fault = split.notices.append, split.problems.append
-        files = files_but(self.folder, IMAGE_SUFFIXES, image_set.label_folders)
         self.masks: set[str] = set()
-        self.files = files if image_set.benchmark_ending else self._photos_among(files)
+        self.one_image = self.folder.suffix.lower() in IMAGE_SUFFIXES and self.folder.is_file()
+        files = (
+            [self.folder.name] if self.one_image else files_but(self.folder, IMAGE_SUFFIXES, image_set.label_folders)
+        )
+        self.files = files if image_set.benchmark_ending or self.one_image else self._photos_among(files)
         self.images = list(filter(self._wanted, self.files))
         if not self.files:
             raise missing_images(role, image_set)
@@ -90,8 +93,9 @@ class _Lister:
     def samples(self) -> list[Sample]:
         labels, encoding = self.set.labels, self.set.encoding
         if labels and encoding:
-            one_file = labels.suffix.lower() in FILE_PER_SET and labels.is_file()
-            return self._from_file(labels, encoding) if one_file else self._from_folder(labels, encoding)
+            if labels.suffix.lower() in FILE_PER_SET and labels.is_file():
+                return self._from_file(labels, encoding)
+            return [self._with_mask(labels)] if self.one_image else self._from_folder(labels, encoding)
         images = without_previews(self.images)
         if previews := sorted(set(self.images) - set(images)):
             self.note(f"{listing(previews, 3)} in {self.folder} are passed over. To use them, `include` them in a set.")
@@ -100,13 +104,21 @@ class _Lister:
     def _sample(self, image: str, label: str | None = None, reader: Reader | None = None) -> Sample:
         ending = self.set.benchmark_ending
         name = file_name(image).removesuffix(ending) if ending else self.set.name_prefix + image
-        return Sample(name, f"{self.folder}/{image}", self.set, label, reader)
+        return Sample(name, self.set.folder if self.one_image else f"{self.folder}/{image}", self.set, label, reader)
+
+    def _with_mask(self, mask: Path) -> Sample:
+        if mask.is_dir():
+            raise UserError(f"`images` is one file, {self.folder}, so name its mask in {mask} as `labels`.")
+        if mask.suffix.lower() not in MASKS.suffixes or not mask.exists():
+            raise missing_labels(self.role, mask)
+        return self._sample(self.images[0], str(mask), partial(MASKS.read, mask))
 
     def _from_file(self, path: Path, encoding: LabelEncoding) -> list[Sample]:
         entries = FILE_PER_SET[path.suffix.lower()](path)
         names, readers = [name for name, _ in entries], dict(entries)
         file_of = files_named(names, self.files)
-        if absent := [name for name in names if name not in file_of and self._wanted(name)]:
+        absent = [name for name in names if name not in file_of and self._wanted(name)]
+        if absent and not self.one_image:
             raise UserError(
                 f"{path} lists {listing(absent, 3)}, which {self.folder} does not hold; it has "
                 f"{listing(self.files[:2])}. Correct `images`, add the files, or name them under `exclude`."

@@ -12,6 +12,7 @@ import numpy as np
 from copt_uda.classes import IGNORE, ClassSet
 from copt_uda.errors import UserError
 from copt_uda.io.images import Picture, Pixels, Range, read_header, read_picture, read_raster
+from copt_uda.io.large import by_strips
 
 from ..labels.encoding import LabelEncoding, Labels, Reader
 from ..labels.grid import check_grid
@@ -36,6 +37,8 @@ class ImageSet:
     bands: Sequence[int] | None = None
     range: Range | None = None
     """Replaces the role's."""
+    pixel_size: float | None = None
+    """Of the images that do not state their own."""
     name_prefix: str = ""
     if_missing: str = ""
     """What to tell a user who has no images in the folder."""
@@ -66,14 +69,17 @@ class Sample(NamedTuple):
         image = read_header(Path(self.image), bands)
         labels = self.reader(encoding, image)
         if image.geo and self.label.lower().endswith(TIFF_SUFFIXES) and read_header(Path(self.label), [1]).geo:
-            check_grid(self.image, self.label)
+            check_grid(self.image, self.label, image.size)
         if labels.indices.shape != image.size[::-1]:
             raise UserError(
                 f"{self.label} is {labels.indices.shape[1]}×{labels.indices.shape[0]}, but its image {self.image} is "
                 f"{image.size[0]}×{image.size[1]}. Export both at one size."
             )
         valid = read_raster(Path(self.image), bands).valid if image.may_lack_data else None
-        return labels if valid is None else labels._replace(indices=np.where(valid, labels.indices, np.uint8(IGNORE)))
+        if valid is None:
+            return labels
+        indices = by_strips(lambda strip, kept: np.where(kept, strip, np.uint8(IGNORE)), labels.indices, valid)
+        return labels._replace(indices=indices)
 
 
 @dataclass

@@ -46,7 +46,7 @@ def nothing_in(folder: Path, wanted: str) -> str:
                 start = "" if file == folder else f"{folder} holds no {wanted}. "
                 return f"{start}{file} is {fix.format(quoted(file))}"
     if folder.is_file():
-        return f"{folder} is a file, where a folder of {wanted} is needed. Name its folder."
+        return f"{folder} is a file, where a folder of {wanted} is needed. Name its folder, or one image and its mask."
     if folder.is_symlink() and not folder.exists():
         return f"{folder} is a link to {folder.readlink()}, which does not exist."
     return f"{folder} holds no {wanted}." if folder.is_dir() else f"{folder} does not exist."

@@ -37,16 +37,23 @@ def resized_crop(image: Pixels, size: Size, box: Box) -> Pixels:
     return np.asarray(around.resize((width, height), Image.Resampling.BILINEAR, tuple((part - near).ravel())))
 
 
+def cropped_values(values: Pixels, size: Size, box: Box, centred: bool = True) -> Pixels:
+    """The `box` of `values` resized to `size`, by nearest neighbour."""
+    rows, columns = (nearest_positions(old, new, centred) for old, new in zip(values.shape, size[::-1], strict=True))
+    return values.take(rows[box.rows], 0).take(columns[box.columns], 1)
+
+
 class Cropper:
     def __init__(self, plan: Plan, mean: tuple[float, ...]):
         self.data = plan.data
+        self.tiles = plan.data.framing == "tiles"
         self.rare_pixels = plan.rare_classes.crop_pixels
         self.padding = np.round(mean).astype(np.uint8)
 
     def labelled(self, decoded: DecodedImage, wanted: int | None, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """A crop and its labels. If it can, it shows the `wanted` class."""
         size = self._jittered(decoded.size, rng)
-        box = self._labelled_box(decoded.values, size, wanted, rng)
+        box = self._labelled_box(decoded, size, wanted, rng)
         return self._finish(resized_crop(decoded.image, size, box), self._values(decoded, size, box), IGNORE, rng)
 
     def target(self, decoded: DecodedImage, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
@@ -54,7 +61,7 @@ class Cropper:
         size = self._jittered(
             decoded.size, rng, least=min(self.data.crop / min(decoded.size), 1)
         )  # so it needs no padding
-        box = self._box(size, rng)
+        box = self._aimed_box(decoded, size, None, rng)
         uses, (top, bottom) = self._values(decoded, size, box), self.data.crop_margins
         for edge in (uses[:top], uses[max(len(uses) - bottom, 0) :]):
             edge[edge != PADDING] = MARGIN
@@ -67,10 +74,7 @@ class Cropper:
         return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
 
     def _values(self, decoded: DecodedImage, size: Size, box: Box) -> Pixels:
-        height, width = decoded.values.shape
-        rows = nearest_positions(height, size[1], self.data.centred_labels)
-        columns = nearest_positions(width, size[0], self.data.centred_labels)
-        return decoded.values.take(rows[box.rows], 0).take(columns[box.columns], 1)
+        return cropped_values(decoded.values, size, box, self.data.centred_labels)
 
     def _box(self, size: Size, rng: np.random.Generator) -> Box:
         return self._box_at([rng.integers(max(side - self.data.crop, 0) + 1) for side in size[::-1]], size)
@@ -80,23 +84,26 @@ class Cropper:
         starts = [(max(min(int(at), side - crop), 0), side) for at, side in zip(corner, size[::-1], strict=True)]
         return Box(*(slice(start, min(start + crop, side)) for start, side in starts))
 
-    def _aimed_box(self, labels: Pixels, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
-        """Round a random pixel of the class, which finds it however small it is. Without one, anywhere."""
-        if wanted is None or not len(pixels := np.flatnonzero(labels == wanted)):
+    def _aimed_box(self, decoded: DecodedImage, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
+        """Round a random pixel of the class, however small it is. Without one, on a tile's data or anywhere."""
+        pixel = None if wanted is None else decoded.random_pixel(wanted, rng)
+        if pixel is None and self.tiles:
+            pixel = decoded.random_pixel(None, rng)
+        if pixel is None:
             return self._box(size, rng)
-        aim = np.array(divmod(rng.choice(pixels), labels.shape[1])) * size[::-1] / labels.shape
+        aim = np.array(pixel) * size[::-1] / decoded.values.shape
         return self._box_at(list(aim - self.data.crop * rng.uniform(AIM_BORDER, 1 - AIM_BORDER, 2)), size)
 
-    def _labelled_box(self, labels: Pixels, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
+    def _labelled_box(self, decoded: DecodedImage, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
         """Boxes are tried for one that no class dominates, and those for one with enough of the `wanted` class."""
-        aim, most = wanted if self.data.crops == "aimed" else None, self.data.max_class_share
+        aim, most = wanted if self.data.crops == "aimed" or self.tiles else None, self.data.max_class_share
         if most is None and not self.rare_pixels:
-            return self._aimed_box(labels, size, aim, rng)
-        resized = resize_nearest(labels, size, self.data.centred_labels)
+            return self._aimed_box(decoded, size, aim, rng)
+        resized = None if self.tiles else resize_nearest(decoded.values, size, self.data.centred_labels)
         for _ in range(TRIES + 1):
             for _ in range(TRIES + 1):
-                box = self._aimed_box(labels, size, aim, rng)
-                counts = histogram(resized[box])[:IGNORE]
+                box = self._aimed_box(decoded, size, aim, rng)
+                counts = histogram(self._values(decoded, size, box) if resized is None else resized[box])[:IGNORE]
                 if most is None or counts.max() < most * counts.sum():
                     break
             if wanted is None or not self.rare_pixels or counts[wanted] > self.rare_pixels:

@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from copt_uda.io.images import Pixels
+from copt_uda.io.large import release
 from copt_uda.models.network import Network
 
-from ...config.plan import Plan, limit_of
+from ...config.plan import Plan
 from ..dataset import Data
 from ..labels.masks import histogram
 from .batch import Batch, Images, draw, map_tensors
 from .crops import Cropper
 from .decoded import DecodedImage, ImageCache
 from .prefetch import prefetch
-from .rare_classes import RareClassSampler
+from .rare_classes import RareClassSampler, ground_shares
 from .survey import Survey
 
 SOURCE_STREAM, TARGET_STREAM, DRAWS_STREAM, DROPOUT_STREAM = range(4)
@@ -42,6 +43,7 @@ class Loader:
         self.target_sampler = RareClassSampler(labelled, plan, rank) if labelled else None
         self.labelled = [data.source, labelled] if labelled else [data.source]
         self.class_pixels = np.sum([survey.counts.sum(0) for survey in self.labelled], axis=0)
+        self.target_chances = ground_shares(data.target, plan) if data.target else None
         self.cache = ImageCache(plan.data.margins, plan.data.centred_labels)
         self.cropper = Cropper(plan, network.encoder.mean)
         self.device = network.mean.device
@@ -60,10 +62,11 @@ class Loader:
         for slot in range(step * plan.batch_size, (step + 1) * plan.batch_size):
             sources.append(self._labelled_crop(slot, source_rng))
             if target and plan.adapts_at(step):
-                index = int(target_rng.integers(len(target.split.samples)))
+                index = int(target_rng.choice(len(target.split.samples), p=self.target_chances))
                 targets.append(self.cropper.target(self.decoded(target, index), target_rng))
         values = np.flatnonzero(sum(histogram(labels) for _, labels in sources))
         images = Images(*self._stack(sources), *self._stack(targets))
+        release()
         batch = Batch(images, draw(draws_rng, plan, self.network, values))
         if self.device.type != "cuda":
             return batch
@@ -72,9 +75,12 @@ class Loader:
 
     def decoded(self, survey: Survey, index: int) -> DecodedImage:
         data = self.plan.data
-        source = survey is self.data.source
-        size, value_range = (data.source_size, data.source_range) if source else (data.size, data.target_range)
-        return self.cache.of(survey.split, survey.split.samples[index], limit_of(size), value_range)
+        role, value_range = (
+            ("source", data.source_range) if survey is self.data.source else ("target", data.target_range)
+        )
+        width, height = survey.sizes[index].tolist()
+        size = self.data.typical.scaling(data, role).working_size((width, height), survey.pixel_size(index))
+        return self.cache.of(survey.split, survey.split.samples[index], size, value_range)
 
     def _labelled_crop(self, slot: int, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """Labelled target images get a steady share of the crops, however few they are."""

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from copt_uda.inference.preprocessing import resize_image
 from copt_uda.io.images import Pixels
+from copt_uda.io.large import release
 from copt_uda.progress import track
 
-from .decoded import resize_nearest
+from .crops import Box, cropped_values, resized_crop
 from .loader import Loader
+from .rare_classes import ground_shares
 from .survey import Survey
 
 LABELLED_CROPS, TARGET_CROPS = 2, 4
 """A part's sides are at most this many crops long."""
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Part(NamedTuple):
@@ -26,25 +28,32 @@ class Part(NamedTuple):
 
 def labelled_parts(loader: Loader, survey: Survey, count: int, title: str) -> Iterator[Part]:
     """One round each class, the rarest first, in the image with most of it. Random ones make up `count`."""
-    chosen: dict[int, int | None] = {}
+    chosen: list[tuple[int, int | None]] = []
+    taken: set[int] = set()
     for class_index in np.argsort(survey.counts.sum(0)).tolist():
         pixels = survey.counts[:, class_index]
         for image in np.argsort(-pixels)[: len(chosen) + 1].tolist():
-            if pixels[image] and image not in chosen:
-                chosen[image] = class_index
+            if pixels[image] and image not in taken:
+                chosen.append((image, class_index))
+                if loader.plan.data.framing == "scene":  # a mosaic has a part for every class
+                    taken.add(image)
                 break
-    others = [(image, None) for image in _shuffled(survey, count) if image not in chosen]
-    return _parts(loader, survey, [*chosen.items(), *others][: max(count, len(chosen))], LABELLED_CROPS, title)
+    others = [(image, None) for image in _shuffled(loader, survey, count) if image not in taken]
+    return _parts(loader, survey, [*chosen, *others][: max(count, len(chosen))], LABELLED_CROPS, title)
 
 
 def target_parts(loader: Loader, survey: Survey, count: int, title: str) -> Iterator[Part]:
     """Of random images. A smaller `count` gives the first of the same parts."""
-    return _parts(loader, survey, [(image, None) for image in _shuffled(survey, count)], TARGET_CROPS, title)
+    return _parts(loader, survey, [(image, None) for image in _shuffled(loader, survey, count)], TARGET_CROPS, title)
 
 
-def _shuffled(survey: Survey, count: int) -> list[int]:
-    """If there are too few images, they come again, as a large one has other parts."""
-    return list(np.resize(np.random.default_rng(0).permutation(len(survey.split.samples)), count).tolist())
+def _shuffled(loader: Loader, survey: Survey, count: int) -> list[int]:
+    """Images may come again, as a large one has other parts. Tiles come as often as their area asks."""
+    order = np.random.default_rng(0).permutation(len(survey.split.samples))
+    if (shares := ground_shares(survey, loader.plan)) is None:
+        return list(np.resize(order, count).tolist())
+    evenly_spread = (np.arange(1, count + 1) * _GOLDEN_RATIO) % 1
+    return list(order[np.searchsorted(shares[order].cumsum(), evenly_spread)].tolist())
 
 
 def _parts(
@@ -53,12 +62,13 @@ def _parts(
     side, rng, taken = crops * loader.plan.data.crop, np.random.default_rng(0), set()
     for index, wanted in track(chosen, title, len(chosen)):
         decoded = loader.decoded(survey, index)
-        values = resize_nearest(decoded.values, decoded.size)
-        middle = rng.integers(values.shape)
-        if wanted is not None and len(places := np.argwhere(values == wanted)):
-            middle = places[len(places) // 2]
-        top, left = np.minimum(middle - side // 2, np.array(values.shape) - side).clip(0).tolist()
+        sides = np.array(decoded.size[::-1])
+        middle = np.array(decoded.random_pixel(wanted, rng) or (0, 0)) * sides // decoded.values.shape
+        top, left = np.minimum(middle - side // 2, sides - side).clip(0).tolist()
         if (index, top, left) not in taken:
             taken.add((index, top, left))
-            box = slice(top, top + side), slice(left, left + side)
-            yield Part(survey.split.samples[index].name, resize_image(decoded.image, decoded.size)[box], values[box])
+            box = Box(slice(top, min(top + side, decoded.size[1])), slice(left, min(left + side, decoded.size[0])))
+            image = resized_crop(decoded.image, decoded.size, box).copy()
+            values = cropped_values(decoded.values, decoded.size, box)
+            release()
+            yield Part(survey.split.samples[index].name, image, values)

@@ -4,6 +4,7 @@ The findings are cached for each sample, and stand as long as its files and its 
 """
 
 import hashlib
+import math
 import os
 import zlib
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ from copt_uda.errors import UserError
 from copt_uda.io.depth import levels
 from copt_uda.io.files import atomic_path
 from copt_uda.io.images import Range, read_header, read_raster
+from copt_uda.io.large import release
+from copt_uda.io.raster import PixelSize
 from copt_uda.progress import track
 
 from ..cache import cache_folder
@@ -30,15 +33,16 @@ from ..labels.masks import histogram
 from ..listing.split import Sample, Split
 from ..problems import Problem
 
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
+_PIXEL_SIZE_TOLERANCE = 0.1
 _DIGEST_PARTS, _DIGEST_PART_BYTES = 5, 8192
 
 
 def _findings_type(classes: int) -> np.dtype[np.void]:
     """What is known of one sample."""
-    numbers = [(name, "i8") for name in ("key", "decoded", "image_digest", "label_digest", "clues")]
+    numbers = [(name, "i8") for name in ("key", "decoded", "image_digest", "label_digest", "clues", "area")]
     lists = [("size", "i8", 2), ("levels", "f8", 4), ("counts", "i8", (classes,)), ("colours", "i8", (classes,))]
-    return np.dtype([*numbers, *lists])
+    return np.dtype([*numbers, *lists, ("pixel_size", "f8", 2)])
 
 
 @dataclass
@@ -50,6 +54,10 @@ class Survey:
     def __post_init__(self) -> None:
         self.sizes: NDArray[np.int64] = self.findings["size"]
         """N×2: each image's width and height."""
+        self.pixel_sizes: NDArray[np.float64] = self.findings["pixel_size"]
+        """N×2: the width and height of what a pixel covers, or zeros if that is not known."""
+        self.areas: NDArray[np.int64] = self.findings["area"]
+        """How many of each image's pixels hold data."""
         self.counts: NDArray[np.int64] = self.findings["counts"]
         """N×K: each class's pixels in each label."""
         self.colours: NDArray[np.int64] = self.findings["colours"]
@@ -66,6 +74,10 @@ class Survey:
     def label_digests(self) -> dict[str, int]:
         """By sample name, a checksum of each pixel's class. Empty for a split without labels."""
         return self._by_name("label_digest") if self.split.labelled else {}
+
+    def pixel_size(self, index: int) -> PixelSize | None:
+        across, down = self.pixel_sizes[index].tolist()
+        return (across, down) if across else None
 
     def _by_name(self, field: str) -> dict[str, int]:
         return {sample.name: int(x) for sample, x in zip(self.split.samples, self.findings[field], strict=True)}
@@ -89,7 +101,7 @@ class Survey:
 
 
 def survey(split: Split, *, decode_images: bool = False) -> Survey:
-    """Labels are always read whole; 8-bit images only as far as their header, unless `decode_images`."""
+    """Labels are always read whole; 8-bit images without no-data only as far as their header, unless asked."""
     rules = {
         s: _digest((Path(s.folder).resolve(), s.labels and s.labels.resolve(), s.bands, s.encoding)) for s in split.sets
     }
@@ -118,8 +130,11 @@ def _inspect(sample: Sample, findings: Any, decode_image: bool) -> list[Problem]
     problems, path, bands = [], Path(sample.image), sample.image_set.bands
     try:
         header = read_header(path, bands)
-        findings["size"], findings["decoded"] = header.size, header.needs_range or decode_image
+        findings["size"], findings["decoded"] = header.size, header.needs_range or header.may_lack_data or decode_image
+        findings["pixel_size"] = _pixel_size(sample, header.pixel_size)
         raster = read_raster(path, bands) if findings["decoded"] else None
+        valid = raster.valid if raster else None
+        findings["area"] = math.prod(header.size) if valid is None else np.count_nonzero(valid)
         if raster and header.needs_range:
             findings["levels"] = levels(raster.samples, raster.valid)
         findings["image_digest"] = _file_digest(path)
@@ -133,7 +148,18 @@ def _inspect(sample: Sample, findings: Any, decode_image: bool) -> list[Problem]
             findings["colours"][list(colours)] = list(colours.values())
     except UserError as error:
         problems.append(Problem.in_sample(sample, error))
+    release()
     return problems
+
+
+def _pixel_size(sample: Sample, own: PixelSize | None) -> PixelSize | float:
+    stated = sample.image_set.pixel_size
+    if own and stated and not min(own) / (1 + _PIXEL_SIZE_TOLERANCE) < stated < max(own) * (1 + _PIXEL_SIZE_TOLERANCE):
+        raise UserError(
+            f"{sample.image} has pixels of {own[1]:.3g} m, and its set has `pixel_size: {stated:g}`. Remove that, as "
+            "a GeoTIFF gives its own, and give any other set's in metres."
+        )
+    return own or stated or 0
 
 
 def _file_digest(path: Path) -> int:
@@ -152,7 +178,8 @@ def _digest(values: object) -> int:
 
 def _sample_key(sample: Sample, rules: int) -> int:
     """Copying and unzipping may keep a file's size and time of change, but not its ctime."""
-    parts: list[object] = [rules, sample.name, (sample.label or "").removeprefix(str(sample.image_set.labels))]
+    label = (sample.label or "").removeprefix(str(sample.image_set.labels))
+    parts: list[object] = [rules, sample.name, label, sample.image_set.pixel_size]
     for path in filter(None, (sample.image, sample.label)):
         try:
             status = os.stat(path)  # noqa: PTH116 (a Path for each of many files is slow)
