@@ -26,8 +26,11 @@ class Labels(NamedTuple):
         if valid is None:
             return self
         confidence = None if self.confidence is None else by_strips(np.multiply, self.confidence, valid)
-        indices = by_strips(lambda strip, kept: np.where(kept, strip, np.uint8(IGNORE)), self.indices, valid)
-        return Labels(indices, confidence)
+        return Labels(ignoring_no_data(self.indices, valid), confidence)
+
+
+def ignoring_no_data(indices: Pixels, valid: NDArray[np.bool_]) -> Pixels:
+    return by_strips(lambda strip, kept: np.where(kept, strip, np.uint8(IGNORE)), indices, valid)
 
 
 def no_class_value(classes: ClassSet) -> int:

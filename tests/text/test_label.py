@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from commands import call, ok, refused
 from PIL import Image
@@ -125,6 +126,21 @@ def test_the_text_adds_a_class_that_was_removed_from_a_runs_labels():
     ok(f"{TRAIN} --method source-only --out run")
     assert "supplies tree, flower." in ok(f"{LABEL} --model run --out both").err
     assert np.array_equal(mask("both/china.png") == 1, mask() == 1) and mostly(mask()[TREES]) == 1
+
+
+def test_the_model_and_the_text_keep_the_scale_of_a_model_of_tiles(monkeypatch):
+    model = random_model(classes=classes_of("sky", "building"), window=64)
+    model.preprocessing = model.preprocessing.model_copy(update={"framing": "tiles", "scale": 0.5, "pixel_size": 1.0})
+    save_model(model, Path("model.safetensors"))
+    place = [(33550, 12, 3, (1.5, 1.5, 0)), (33922, 12, 6, (0, 0, 0, 4e5, 5e6, 0))]
+    tifffile.imwrite("map.tif", mask("photos/china.png"), extratags=place)
+    limits, score = [], scorer.TextScorer.score
+    monkeypatch.setattr(scorer.TextScorer, "score", lambda *given: limits.append(given[2]) or score(*given))
+    ok("copt-label map.tif --embeddings names.pt --model model.safetensors")
+    ok("copt-predict model.safetensors map.tif")
+    both, alone = mask("labelled/map.tif"), mask("predictions/map.tif")
+    learnt = np.isin(both, (0, 2))
+    assert limits == [(320, 213)] and learnt.any() and np.array_equal(both[learnt], 2 * alone[learnt])
 
 
 def test_a_class_that_the_masks_cannot_hold_is_never_dropped():

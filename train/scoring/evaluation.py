@@ -28,7 +28,10 @@ class Evaluation:
         if not (model.published or request.names_data):
             raise UserError(f"{self.location} is not in a run folder. Name the data with --preset or --data.")
         self.config = request.config(published=model.published, hrda=bool(model.architecture.detail_size))
-        _take_geometry(model, self.config, _GEOMETRY if model.published else _GEOMETRY & settings.keys())
+        given = _GEOMETRY & settings.keys()
+        if model.published:  # it has the preset's geometry, but a scale takes the place of the size
+            given |= _GEOMETRY - {"data.size"} if given & {"data.framing", "data.scale"} else _GEOMETRY
+        _take_geometry(model, self.config, given)
         if "runtime.prediction_precision" in settings:
             model.preprocessing.bfloat16 = self.config.runtime.prediction_precision != "float32"
         self.catalogue = Catalogue(self.config.data)

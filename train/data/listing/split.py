@@ -7,12 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from copt_uda.classes import IGNORE, ClassSet
+from copt_uda.classes import ClassSet
 from copt_uda.errors import UserError
+from copt_uda.inference.masks import ignoring_no_data
 from copt_uda.io.images import Picture, Pixels, Range, read_header, read_picture, read_raster
-from copt_uda.io.large import by_strips
 
 from ..labels.encoding import LabelEncoding, Labels, Reader
 from ..labels.grid import check_grid
@@ -76,10 +74,7 @@ class Sample(NamedTuple):
                 f"{image.size[0]}×{image.size[1]}. Export both at one size."
             )
         valid = read_raster(Path(self.image), bands).valid if image.may_lack_data else None
-        if valid is None:
-            return labels
-        indices = by_strips(lambda strip, kept: np.where(kept, strip, np.uint8(IGNORE)), labels.indices, valid)
-        return labels._replace(indices=indices)
+        return labels if valid is None else labels._replace(indices=ignoring_no_data(labels.indices, valid))
 
 
 @dataclass
