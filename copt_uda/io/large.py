@@ -5,6 +5,7 @@ They are plain NumPy arrays, so any code can read them. What it touches stays in
 
 import math
 import mmap
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -47,6 +48,8 @@ def on_disk(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
         )
     with tempfile.TemporaryFile() as file:
         file.truncate(size)
+        if hasattr(os, "posix_fallocate"):  # or several sparse files could count on the same free space
+            os.posix_fallocate(file.fileno(), 0, size)
         return mapped(file, shape, dtype)
 
 

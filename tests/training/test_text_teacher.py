@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from commands import GOLDEN, ok, refused
 from safetensors.torch import load_file
-from samples import DATA_FILE, NAMES, TRAIN, metrics, model_bytes, own_data, save, scene
+from samples import DATA_FILE, NAMES, TRAIN, artifact, metrics, model_bytes, own_data, save, scene
 
 from copt_uda import load_embeddings
 from copt_uda.classes import CITYSCAPES
@@ -53,6 +53,16 @@ def test_a_class_that_the_source_lacks_is_learnt_from_the_text(monkeypatch):
     assert result["iou"]["person"] > 50 and result["miou"] > result["source_miou"] + 15
     page = Path("run/report.html").read_text()
     assert page.index('alt="the text"') < page.index('alt="before"') < page.index('alt="after"')
+
+
+@pytest.mark.parametrize(("name", "calls"), [("other", (0, 1, 2)), ("person", (0, 2, 2))])
+def test_a_lacking_class_that_is_vague_or_falsely_found_is_not_taught(name, calls, monkeypatch):
+    text_that(monkeypatch, calls)
+    own = "source: {classes: {0: road, 1: car}, ignore: rest, "
+    Path("data.yaml").write_text(DATA_FILE.replace("source: {", own).replace("person", name))
+    artifact("named.pt", ["road", "car", name])
+    said = ok(f"{RUN} --steps 1 --embeddings named.pt --set model.encoder=test_resnet --set data.crop=32").out
+    assert f"It does not teach {name}" in said and "alone" not in said
 
 
 def test_a_text_that_cannot_read_the_source_sees_no_target_image_and_changes_nothing(monkeypatch):

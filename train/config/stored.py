@@ -107,6 +107,8 @@ class RunSettings:
     def differences(self, request: Config) -> list[str]:
         """What makes `request` another run. A setting may be asked for as it was, or as it was worked out."""
         asked, planned = self.request.flat(), self.plan.flat()
+        if request.data.framing is None:  # the runs of earlier versions state theirs, which nobody had to ask for
+            asked["data.framing"] = None
         return [
             f"{key}: was {planned[key]}, now {'left to its rule' if value is None else value}"
             for key, value in _lasting(canonical(request)).items()

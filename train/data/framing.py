@@ -20,7 +20,7 @@ FEW_IMAGES = 5
 SPREAD_IN_ROLE, SPREAD_IN_ALL = 4, 50
 """How many times another's pixels an image may have, and still be taken for a scene."""
 MOST_SCENE_PIXELS = 16_000_000
-"""In a role of few images."""
+"""Larger images may be mosaics."""
 
 
 def choose_framing(catalogue: Catalogue, surveys: Mapping[str, Survey], init: Scaling | None) -> tuple[Framing, str]:
@@ -55,7 +55,8 @@ def _doubt(surveys: Mapping[str, Survey]) -> str | None:
     smallest = min(map(min, roles.values()))
     for images in roles.values():
         (pixels, largest), few = max(images), len(images) < FEW_IMAGES
-        comparisons = (min(images), SPREAD_IN_ROLE), (smallest, SPREAD_IN_ROLE if few else SPREAD_IN_ALL)
+        across_roles = SPREAD_IN_ROLE if few or pixels > MOST_SCENE_PIXELS else SPREAD_IN_ALL
+        comparisons = (min(images), SPREAD_IN_ROLE), (smallest, across_roles)
         for (other_pixels, other), spread in comparisons:
             if pixels > spread * other_pixels:
                 return f"{largest} and {other}"
@@ -84,7 +85,8 @@ class Typical:
         if framing == "scene":
             if asked.scale:
                 raise UserError("data.scale is for tiles, and these are scenes. Set data.size, or `framing: tiles`.")
-            size = asked.size or ((init.size or "native") if init else self._size_at(self._scene_scale(asked.crop)))
+            inherited = (init.size or "native") if init and init.framing == "scene" else None
+            size = asked.size or inherited or self._size_at(self._scene_scale(asked.crop))
             return {"framing": framing, "size": size, "source_size": asked.source_size or size}
         if asked.source_size:
             raise UserError(
@@ -105,6 +107,11 @@ class Typical:
             return self.pixel_size / init.pixel_size
         if init and (init.scale or not init.size):
             return init.scale or 1
+        if init and init.size:
+            raise UserError(
+                f"The model's training images were resized to fit {init.size[0]}×{init.size[1]}, and it records no "
+                "factor. Give that as --set data.scale=FACTOR, or add `framing: scene` to the data file."
+            )
         target = self.pixel_size or 1
         source = self.source_pixel_size or target
         coarser = max(source, target)

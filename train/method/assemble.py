@@ -63,7 +63,7 @@ def step_around(
 ) -> AdaptationStep:
     student.train()
     average = MovingAverage(student, plan.teacher.decay) if plan.uses_teacher else None
-    text_teacher = TextTeacher(average, classes) if average and plan.uses_text_teacher else None
+    text_teacher = TextTeacher(average, classes, plan.batch_size) if average and plan.uses_text_teacher else None
     phases = phases_of(plan, Labelled(plan, student, reference=reference, copt=copt), text_teacher or average)
     parts = {
         "teacher": average and average.network,

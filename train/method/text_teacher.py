@@ -25,7 +25,7 @@ class Lesson(TypedDict):
     confusion: Tensor
     """K×K: of each true class's pixels, the share that the text calls each class."""
     lacking: Tensor
-    """K flags, for the classes that no label holds."""
+    """K flags, for the classes that the text alone teaches, as no label holds them."""
     crops: list[tuple[Tensor, Tensor]]
     """Target crops, as 3×H×W bytes, each with the text's K×h×w probabilities. Those are 0 where it has no data."""
     masks: list[Tensor]
@@ -43,9 +43,10 @@ class TextTeacher(Teacher, nn.Module):
     confusion: Tensor
     lacking: Tensor
 
-    def __init__(self, average: MovingAverage, classes: int):
+    def __init__(self, average: MovingAverage, classes: int, batch_size: int):
         nn.Module.__init__(self)
         self.average, device = average, average.network.mean.device
+        self.batch_size = batch_size
         self.lesson: Lesson | None = None
         self.register_buffer("readout", torch.zeros(average.network.encoder.widths[-1], classes, device=device))
         self.register_buffer("confusion", torch.zeros(classes, classes, device=device), persistent=False)
@@ -90,9 +91,11 @@ class TextTeacher(Teacher, nn.Module):
         network, device = self.average.network, self.readout.device
         inputs, targets = [], []
         with true_float32():
-            for crop, probabilities in crops:
-                features = network.last_features(network.normalise(crop.to(device)[None]), network.encoder)
-                shares = F.adaptive_avg_pool2d(probabilities.to(device).float()[None], features.shape[2:])  # type: ignore[arg-type]
+            for first in range(0, len(crops), self.batch_size):  # whole batches, as batch norm may go by them
+                batch = [crops[(first + i) % len(crops)] for i in range(self.batch_size)]
+                images, probabilities = (torch.stack(part).to(device) for part in zip(*batch, strict=True))
+                features = network.last_features(network.normalise(images), network.encoder)
+                shares = F.adaptive_avg_pool2d(probabilities.float(), (features.shape[2], features.shape[3]))
                 has_data = shares.sum(1) > 0.5
                 inputs.append(to_pixels(F.normalize(features, dim=1))[has_data])
                 targets.append(to_pixels(shares)[has_data])

@@ -44,18 +44,18 @@ def read_inputs(
     for remark in data.notices:
         notice(remark)
     if not saved:
-        _say_what_was_inherited(request, plan)
+        _say_what_was_inherited(request, plan, init)
         say("\n".join(scale_lines(plan.data, data.surveys, reason)))
         if artifact:
             _compare_domains(artifact, plan.data.domains)
     return plan, data, text
 
 
-def _say_what_was_inherited(request: Config, plan: Plan) -> None:
+def _say_what_was_inherited(request: Config, plan: Plan, init: Model | None) -> None:
     asked, planned = canonical(request), plan.flat()
     if changed := [f"{key}={planned[key]}" for key in ARCHITECTURE if asked[key] not in (None, planned[key])]:
         notice(f"The architecture is that of {request.init}: {', '.join(changed)}.")
-    if request.init and request.data.size is None and plan.data.framing == "scene":
+    if init and request.data.size is None and plan.data.framing == init.preprocessing.framing == "scene":
         notice(f"The working size is that of {request.init}.")
 
 

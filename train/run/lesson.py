@@ -1,15 +1,17 @@
 """Before the first step, the text looks at a few images: to see how well it reads the source, and then the target."""
 
-from itertools import islice, product
+from itertools import compress, islice, product
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from copt_uda.classes import class_key
 from copt_uda.cli import say
 from copt_uda.embeddings import load_embeddings
 from copt_uda.errors import UserError, listing
+from copt_uda.inference.masks import BACKGROUNDS
 from copt_uda.models.layers import resize
 from copt_uda.text.dense.scorer import NoImageTower, TextScorer
 
@@ -25,6 +27,8 @@ PART_SIZE = (896, 448)
 WEIGHT = 2 / 3
 READABLE = 0.25
 """The text teaches if its mean recall on the source is at least this far along the way from chance to 100%."""
+MOST_FALSE_FINDS = 0.05
+"""The text alone teaches a class that no label holds, unless it gives it over this share of the other classes."""
 PRIOR_PIXELS = 200
 """Each class counts as if this many more of its pixels had been named like any other's, so that a speck says little."""
 DOUBT = 0.01
@@ -41,19 +45,24 @@ def take_lesson(loader: Loader) -> Lesson | None:
         say(f"The text does not teach (weight 0), as {reason}.")
         return None
     except UserError as error:
-        raise UserError(f"{error}\nOr train without the text as a teacher: --set teacher.text=false.") from None
+        raise UserError(
+            f"{error}\nThe text teaches with CLIP and DINOv2-small. To do without: --set teacher.text=false."
+        ) from None
 
     counts = np.zeros((len(names), len(names)))
     for part in islice(labelled_parts(loader, loader.data.source, SOURCE_PARTS, "Testing the text"), SOURCE_PARTS):
         counts += confusion_matrix(part.values, _read(scorer, part).argmax(0).byte().numpy(), len(names))[:, :-1]
     seen = counts.any(1)
-    recall, chance = (counts.diagonal()[seen] / counts.sum(1)[seen]).mean(), 1 / len(names)
+    shares = counts[seen] / counts[seen].sum(1, keepdims=True)
+    recall, chance = shares[:, seen].diagonal().mean(), 1 / len(names)
     tested = f"on source images it finds {recall:.0%} of a class on average, where chance finds {chance:.0%}"
     if not recall - chance >= READABLE * (1 - chance):
         say(f"The text does not teach (weight 0): {tested}.")
         return None
 
-    lacking = loader.class_pixels == 0 if not plan.init else np.zeros(len(names), bool)
+    absent = (loader.class_pixels == 0) & (plan.init is None)
+    vague = np.array([class_key(name) in BACKGROUNDS for name in names])
+    lacking = absent & ~vague & (shares.mean(0) <= MOST_FALSE_FINDS)
     lesson = Lesson(
         weight=WEIGHT, confusion=_shares(counts, lacking), lacking=torch.from_numpy(lacking), crops=[], masks=[]
     )
@@ -61,7 +70,9 @@ def take_lesson(loader: Loader) -> Lesson | None:
         probabilities = _read(scorer, part)
         lesson["masks"].append(probabilities[:, ::2, ::2].argmax(0).byte())
         lesson["crops"] += _crops(part, probabilities, plan.data.crop)
-    alone = f" It alone teaches {listing(np.array(names)[lacking].tolist())}." if lacking.any() else ""
+    alone = f" It alone teaches {listing(list(compress(names, lacking)))}." if lacking.any() else ""
+    if untaught := list(compress(names, absent & ~lacking)):
+        alone += f" It does not teach {listing(untaught)}, which it cannot tell from the other classes."
     say(f"The text teaches with a weight of {WEIGHT:.2f}: {tested}.{alone}")
     return lesson
 

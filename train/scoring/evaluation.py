@@ -31,10 +31,14 @@ class Evaluation:
         given = _GEOMETRY & settings.keys()
         if model.published:  # it has the preset's geometry, but a scale takes the place of the size
             given |= _GEOMETRY - {"data.size"} if given & {"data.framing", "data.scale"} else _GEOMETRY
+        self.catalogue = Catalogue(self.config.data)
+        stated = self.catalogue.file and self.catalogue.file.framing
+        if stated == "tiles" and not settings.keys() & {"data.framing", "data.size", "data.scale"}:
+            self.config.data.framing = "tiles"  # a model of scenes would shrink a mosaic to one frame
+            given = (given | {"data.framing"}) - {"data.size", "data.scale"}
         _take_geometry(model, self.config, given)
         if "runtime.prediction_precision" in settings:
             model.preprocessing.bfloat16 = self.config.runtime.prediction_precision != "float32"
-        self.catalogue = Catalogue(self.config.data)
         self.range = self.config.data.target_range or self.catalogue.range
         self.processes = Processes(pick_device(device))
         with enough_memory():

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -95,8 +96,10 @@ def _draw(
         runs = _as_runs(shape, size, canvas_size, where)
         layers.append(((not shape.crowd, -int(run_lengths.area(runs))), index, runs))
     canvas = np.full(canvas_size[::-1], UNDRAWN, np.uint16, order="F")  # as pycocotools' masks lie in memory
-    for _, index, runs in sorted(layers, key=lambda layer: layer[0]):
-        np.copyto(canvas, np.uint16(index), where=run_lengths.decode(runs).view(bool))
+    # Decoding takes as long as the image is large, so shapes of one class that follow each other are decoded as one.
+    for index, alike in groupby(sorted(layers, key=lambda layer: layer[0]), key=lambda layer: layer[1]):
+        covered = run_lengths.decode(run_lengths.merge([runs for *_, runs in alike]))
+        np.copyto(canvas, np.uint16(index), where=covered.view(bool))
     labels = finished(canvas, encoding, any(map(encoding.is_first_class, {names[str(s.category)] for s in shapes})))
     return labels._replace(indices=encoding.turned_upright(labels.indices, image, path)) if size == stored else labels
 

@@ -108,7 +108,10 @@ class _Lister:
 
     def _with_mask(self, mask: Path) -> Sample:
         if mask.is_dir():
-            raise UserError(f"`images` is one file, {self.folder}, so name its mask in {mask} as `labels`.")
+            raise UserError(
+                f"`images` is one file, {self.folder}, so name its mask in {mask} as `labels`. For LabelMe or YOLO "
+                f"labels, name the image's folder as `images`, and add `include: {self.folder.name}`."
+            )
         if mask.suffix.lower() not in MASKS.suffixes or not mask.exists():
             raise missing_labels(self.role, mask)
         return self._sample(self.images[0], str(mask), partial(MASKS.read, mask))

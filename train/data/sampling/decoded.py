@@ -16,8 +16,10 @@ from .batch import MARGIN, PADDING, USED
 
 MOST_BYTES = 1_000_000_000
 """For all those of one process. Images beyond that are decoded for each crop, with the same result."""
-MOST_ON_DISK = 200
+MOST_ON_DISK = 50
 """Large images are kept in temporary files instead, of which a process can have only so many open."""
+SMALL_BYTES = 10_000_000
+"""A large photo that resizing brings below this stays in memory."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,11 @@ class ImageCache:
                 image, values = resize_image(image, size), resize_nearest(values, size, self.centred)
             decoded = DecodedImage(image, values, size, IGNORE if sample.label else PADDING)
             with self.lock:
-                if large and self.on_disk < MOST_ON_DISK:
+                fits = self.bytes + image.nbytes + values.nbytes <= MOST_BYTES
+                if large and not (fits and image.nbytes < SMALL_BYTES) and self.on_disk < MOST_ON_DISK:
                     self.on_disk += 1
                     self.kept[key] = replace(decoded, image=_stored(image), values=_stored(values))
-                elif self.bytes + image.nbytes + values.nbytes <= MOST_BYTES:
+                elif fits:
                     self.bytes += image.nbytes + values.nbytes
                     self.kept[key] = decoded
             release()
