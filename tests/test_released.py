@@ -3,6 +3,7 @@
 import io
 import json
 import lzma
+import shutil
 import tarfile
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from samples import metrics, results_in_log
 
 from copt_uda import Segmenter, load_embeddings
 from copt_uda.models.encoders import outline
+from copt_uda.train import make_config
 
 ARCHIVES = {path.name.removesuffix(".tar.xz"): path for path in Path(__file__).with_name("released").glob("*.tar.xz")}
 
@@ -95,3 +97,11 @@ def test_its_config_repeats_the_run(version, run):
     """But for 0.2.0's own DINOv2, which drew other random weights than timm's does."""
     ok(f"copt-train --config {run}/config.yaml --out again")
     assert_same_run("again", run)
+
+
+@pytest.mark.parametrize("version", ["0.3.0"])
+def test_its_command_finds_its_unfinished_run_in_the_default_folder(version):
+    command, stop = CONTENTS[version]["runs"]["paper"]
+    began = make_config(file="paper-unfinished/config.yaml")
+    shutil.copytree("paper-unfinished", f"runs/data-{began.method}")
+    assert f"from step {stop} to" in ok(f"{command} --resume").out

@@ -224,3 +224,19 @@ def test_a_config_of_0_3_0_is_of_scenes_even_with_geotiffs():
     Path("old.yaml").write_text("format_version: 3\ndata: {file: data.yaml}")
     ok(f"{TRAIN} --config old.yaml --out run")
     assert load_model("run").preprocessing.framing == "scene"
+
+
+def test_a_change_of_framing_never_changes_the_scale_silently():
+    for role in ("source", "target", "val"):
+        ground(f"{role}/0.png", 128)
+    Path("data.yaml").write_text(f"{PLAIN}framing: tiles")
+    ok(f"{TRAIN} --out tiles")
+    random_model(classes=load_model("tiles").classes, size=(64, 48))
+    assert "data.scale=" in refused(f"{TRAIN} --init model.safetensors")
+    assert "data.scale=" in refused("copt-eval model.safetensors --data data.yaml")
+
+    for role in ("source", "target", "val"):
+        ground(f"{role}/0.png", 48)
+    Path("data.yaml").write_text(f"{PLAIN}framing: scene")
+    ok(f"{TRAIN} --init tiles --out scenes")
+    assert load_model("scenes").preprocessing.size == (48, 48)
