@@ -8,6 +8,11 @@ for _name in [name for name in os.environ if name.startswith("OPENAI_")]:
     del os.environ[_name]
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that no worker is left to finish one alone."""
+    items.sort(key=lambda item: item.path.name not in ("test_learning.py", "test_processes.py"))
+
+
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch):
     """Every test starts in an empty folder, with an empty cache of class statistics."""

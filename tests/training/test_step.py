@@ -81,7 +81,7 @@ class OnlyMeta(TorchDispatchMode):
 @pytest.mark.parametrize(
     ("preset", "settings"),
     [
-        ("gta2cs", {}),
+        ("gta2cs", {"model.encoder": "mit-b1"}),  # the blocks of mit-b5, and fewer of them
         ("cs2dz-512", {"model.encoder": "resnet10t", "colour.source": True, "batch_size": 4}),
         ("gta2cs-dinov2", {"model.encoder": "dinov2-small", "copt.centred": True}),
     ],
