@@ -9,7 +9,7 @@ from copt_uda.train.planning.device import estimated_bytes
 
 def test_the_papers_step_is_within_its_bounds():
     plan, operators, peak_gb = count("gta2cs", {})
-    assert 10_000 < operators.total() <= 18_000
+    assert 10_000 < operators.total() <= 16_500
     assert not plan.runtime.activation_checkpointing and peak_gb < 12
     assert estimated_bytes(plan, 19) / 1e9 == pytest.approx(peak_gb, rel=0.15)
 

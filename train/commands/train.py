@@ -33,6 +33,7 @@ def train(
     init: Annotated[str | None, typer.Option(metavar="MODEL", help="Start a new run from these weights.")] = None,
 ) -> None:
     """Adapt a segmentation model from labelled source images to unlabelled target images."""
+    from ..config.schema import DataConfig
     from ..data.listing.catalogue import Catalogue
     from ..planning.layers import choose_config, parse_assignments
 
@@ -42,6 +43,8 @@ def train(
     for flag, path in {"--embeddings": embeddings, "--init": init}.items():
         if path and not saved and not Path(path).expanduser().exists():  # said at once, before PyTorch is imported
             raise UserError(f"There is no file {path}, which {flag} names.")
+    if data and Path(data).is_file():  # choosing a preset for it asks PyTorch for a GPU
+        Catalogue(DataConfig(file=data)).check_paths(needs_target=False)
     chosen, reason = choose_config(preset, config, data, overrides, resumed=saved)
     if os.environ.get("RANK", "0") == "0":
         say(f"Preset {chosen.preset}{', ' if reason else ''}{reason}.")
