@@ -66,10 +66,9 @@ def _verdict(run: Run, trained: Trained, lesson: Lesson | None) -> Verdict:
 def _write(run: Run, trained: Trained, verdict: Verdict, metrics: dict[str, Any]) -> dict[str, Any]:
     """The metrics come last, as they mark the run as finished."""
     folder = run.folder
-    if verdict.kept == "source":
-        if trained.source_model:
-            save_model(trained.model, folder.candidate("adapted"))
-        save_model(trained.source_model or trained.model, folder.model)
+    if trained.source_model and verdict.kept == "source":
+        save_model(trained.model, folder.candidate("adapted"))
+        save_model(trained.source_model, folder.model)
     if trained.source_model or not run.plan.uses_teacher:
         save_model(trained.source_model or trained.model, folder.candidate("source"))
     if trained.monitor:
