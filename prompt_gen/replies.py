@@ -7,8 +7,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from copt_uda.errors import UserError
+from copt_uda.io.csv_file import tidy
 from copt_uda.text.attributes import MAX_ATTRIBUTES
-from copt_uda.text.phrases import CONTROL, distinct, tidy
+from copt_uda.text.phrases import CONTROL, distinct
 
 MAX_REPLY_LENGTH = 50_000
 MAX_WORDS = 12

@@ -66,7 +66,19 @@ def test_stages_import_the_library_and_never_each_other():
 
 ROOMS = {
     "copt_uda": ["io", "models", "inference", "text", "commands"],
-    "train": ["config", "data", "planning", "method", "records", "report", "scoring", "run", "launch", "commands"],
+    "train": [
+        "config",
+        "data",
+        "planning",
+        "method",
+        "records",
+        "report",
+        "scoring",
+        "ask",
+        "run",
+        "launch",
+        "commands",
+    ],
 }
 """A room imports only those before it."""
 

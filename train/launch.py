@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from copt_uda.classes import MAX_CLASSES, ClassSet, spread_colours
 from copt_uda.cli import notice, quoted, say
 from copt_uda.errors import UserError, listing
@@ -15,7 +17,9 @@ from copt_uda.models.windows import is_out_of_memory
 
 from .config.schema import Config
 from .config.stored import RunSettings
+from .data.dataset import Data
 from .data.sampling.loader import Loader
+from .data.trained_points import keys_in, refuse_trained_points
 from .method.assemble import build_step
 from .method.cuda_graph import Graphed
 from .method.processes import join_processes
@@ -46,7 +50,7 @@ def train(config: Config, out: str | Path | None = None, *, resume: bool = False
         settings = began.continued(settings) if began else settings
         inputs = describe_inputs(settings, data, text, processes.count)
         classes = _coloured(data.classes, init, saved)
-        inputs["colours"] = classes.colours
+        inputs |= {"colours": classes.colours, "trained_points": _trained_points(data, init, saved)}
         if checkpoint and began:
             _refuse_changes(began.differences(request) + changed_inputs(checkpoint["inputs"], inputs), folder.path)
             if checkpoint["step"] == plan.steps and folder.metrics.exists():
@@ -90,6 +94,16 @@ def _coloured(classes: ClassSet, init: Model | None, saved: dict[str, Any] | Non
     spare = (colour for colour in spread_colours(2 * MAX_CLASSES) if colour not in init.classes.colours)
     old = init.classes.indices(classes.names)
     return replace(classes, colours=tuple(next(spare) if i is None else init.classes.colours[i] for i in old))
+
+
+def _trained_points(data: Data, init: Model | None, saved: dict[str, Any] | None) -> torch.Tensor:
+    """This run's, and those of the model that it started from."""
+    keys = keys_in(data.taught) | (init.trained_points if init else set())
+    if saved and "trained_points" in saved:
+        keys.update(saved["trained_points"].tolist())
+    if data.val:
+        refuse_trained_points(keys, data.val)
+    return torch.tensor(sorted(keys), dtype=torch.int64)
 
 
 def _refuse_changes(changes: list[str], folder: Path) -> None:

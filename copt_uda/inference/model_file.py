@@ -50,15 +50,21 @@ class Model:
     """Imported from a checkpoint that cannot show its classes or preprocessing, which are GTA → Cityscapes'."""
     unseen: tuple[str, ...] = ()
     """The names of the classes that no training label held."""
+    trained_points: frozenset[int] = frozenset()
+    """A number for each point that this model, or one that it started from, was trained on."""
+
+    def autocast(self) -> torch.autocast:
+        """The precision that the model predicts in."""
+        device = self.network.mean.device
+        return torch.autocast(device.type, torch.bfloat16, enabled=self.preprocessing.bfloat16 and has_bfloat16(device))
 
     def logit_bands(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
         """Logits of resized RGB images (0 to 255), in bands from top to bottom."""
         network, window = self.network, self.preprocessing.window
         device = images.device
-        fast = self.preprocessing.bfloat16 and has_bfloat16(device)
 
         def run(windows: torch.Tensor) -> torch.Tensor:
-            with torch.autocast(device.type, torch.bfloat16, enabled=fast):
+            with self.autocast():
                 return network.predict(network.normalise(windows))
 
         @cache
@@ -84,6 +90,7 @@ class _Description(Schema):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     unseen: tuple[str, ...] = ()
+    trained_points: list[int] = []
     checksum: int | None = None
     """Of the tensors. Format 1 has none."""
 
@@ -118,6 +125,7 @@ def save_model(model: Model, path: Path) -> None:
         mean=tuple(model.network.mean.flatten().tolist()),
         std=tuple(model.network.std.flatten().tolist()),
         unseen=model.unseen,
+        trained_points=sorted(model.trained_points),
         checksum=_checksum(tensors),
     )
     with atomic_path(path) as scratch:
@@ -143,7 +151,8 @@ def load_model(location: str | Path) -> Model:
     network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))
     network.std.copy_(torch.tensor(description.std).view(3, 1, 1))
     classes, rule = description.classes, description.preprocessing
-    return Model(network.eval(), description.architecture, classes, rule, unseen=description.unseen)
+    unseen, points = description.unseen, frozenset(description.trained_points)
+    return Model(network.eval(), description.architecture, classes, rule, unseen=unseen, trained_points=points)
 
 
 def _read_description(path: Path) -> _Description | None:

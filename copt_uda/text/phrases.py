@@ -1,20 +1,15 @@
 """The short texts that prompts are made of, and the small text files that hold them."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import UserError
+from ..io.csv_file import tidy
 from ..io.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def tidy(text: str) -> str:
-    """One spelling for texts that look the same: composed accents, single spaces, nothing invisible."""
-    return " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff\xad]", "", text)).split())
 
 
 def checked_phrase(text: str, what: str, max_length: int) -> str:

@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from copt_uda import load_embeddings
+from copt_uda.io.csv_file import tidy
 from copt_uda.text.attribute_csv import write_csv
 from copt_uda.text.attributes import Answer, read_table, write_table
-from copt_uda.text.phrases import CONTROL, tidy
+from copt_uda.text.phrases import CONTROL
 
 CLEAN = 'domain,rank,attribute\nfoggy,1,"soft, diffused light"\nfoggy,2,café glow\nreal,1,NA\n'
 MINE = Path("mine.csv")

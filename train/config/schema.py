@@ -100,6 +100,10 @@ class FeatureDistanceConfig(Schema):
     min_share: float = Field(0.75, gt=0.5, le=1)
 
 
+class LossConfig(Schema):
+    over_labelled: bool = False
+
+
 class DiceConfig(Schema):
     weight: Weight = 0.0
 
@@ -170,6 +174,7 @@ class Config(Schema):
     rare_classes: RareClassConfig = RareClassConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     feature_distance: FeatureDistanceConfig = FeatureDistanceConfig()
+    loss: LossConfig = LossConfig()
     dice: DiceConfig = DiceConfig()
     teacher: TeacherConfig = TeacherConfig()
     mix: MixConfig = MixConfig()

@@ -24,7 +24,8 @@ PROBLEMS_SHOWN = 10
 
 @dataclass
 class Data:
-    source: Survey
+    source: Survey | None
+    """A run that starts from a model needs none, if its target has labels."""
     target: Survey | None
     """All target images, without labels."""
     labelled: Survey | None
@@ -40,7 +41,12 @@ class Data:
 
     @property
     def classes(self) -> ClassSet:
-        return self.source.split.classes
+        return self.taught[0].split.classes
+
+    @property
+    def taught(self) -> list[Survey]:
+        """The roles whose labels are trained on."""
+        return [surveyed for surveyed in (self.source, self.labelled) if surveyed]
 
     @property
     def surveys(self) -> dict[str, Survey]:
@@ -53,7 +59,7 @@ class Data:
     @property
     def bands(self) -> Sequence[int] | None:
         """What a model stores for prediction."""
-        samples = (self.target or self.val or self.source).split.samples
+        samples = (self.target or self.val or self.taught[0]).split.samples
         return next((sample.image_set.bands for sample in samples if sample.image_set.bands), None)
 
     @property
@@ -71,6 +77,8 @@ def survey_role(catalogue: Catalogue, role: Role, *, decode_images: bool = False
     if not catalogue.range:
         separate_sets(surveyed)
     faults = list(disagreements(surveyed)) if split.labelled else []
+    if role == "val" and len({one.points and one.points.weights is None for one in split.samples}) > 1:
+        faults.append("`val` mixes masks, points with weights and points without, which no score can join. Keep one.")
     if role == "target" and len({tuple(image_set.bands) for image_set in split.sets if image_set.bands}) > 1:
         faults.append(
             "The target's sets have different `bands`, and a model predicts with one choice of them. "
@@ -94,8 +102,8 @@ def survey_roles(catalogue: Catalogue, *, decode_images: bool = False) -> dict[s
     for role in ROLES:
         if surveyed := survey_role(catalogue, role, decode_images=decode_images):
             surveys[role] = surveyed
-        elif role == "source":
-            raise _no_role(catalogue, role)
+    if not surveys.keys() & {"source", "labelled"}:
+        raise _no_role(catalogue, "source")
     if "labelled" in surveys:  # an image has one range, labelled or not
         image_sets = {sample.image: sample.image_set for sample in surveys["target"].split.samples}
         for sample in surveys["labelled"].split.samples:
@@ -114,17 +122,19 @@ def ranges_of(catalogue: Catalogue, surveys: Mapping[str, Survey]) -> dict[str, 
     return choose_ranges(surveys, catalogue.range, catalogue.config.source_range, catalogue.config.target_range)
 
 
-def load_data(catalogue: Catalogue, needs_target: bool) -> Data:
+def load_data(catalogue: Catalogue, needs_target: bool, needs_source: bool = True) -> Data:
     surveys = survey_roles(catalogue)
+    if needs_source and "source" not in surveys:
+        raise UserError(f"{_no_role(catalogue, 'source')} Or correct a model with the target's labels: --init MODEL.")
     if not needs_target and "labelled" not in surveys and "target" in surveys and surveys["target"].problems:
         del surveys["target"]
-    source, (target, labelled, val) = surveys["source"], map(surveys.get, ROLES[1:])
+    source, target, labelled, val = map(surveys.get, ROLES)
     if needs_target and target is None:
         raise _no_role(catalogue, "target")
     refuse_problems(surveys.values())
-    if val and val.split.classes != source.split.classes:
+    if val and source and val.split.classes != source.split.classes:
         raise UserError(f"{source.split.name} and {val.split.name} have different classes. Change data.val.")
-    objects, ranges = catalogue.distance_classes(source.split), ranges_of(catalogue, surveys)
+    objects, ranges = catalogue.distance_classes((source or surveys["labelled"]).split), ranges_of(catalogue, surveys)
     kept = model_ranges(catalogue, surveys, ranges)
     return Data(source, target, labelled, val, objects, catalogue.range, ranges, kept, catalogue.flip)
 

@@ -24,6 +24,12 @@ def pixel_loss(logits: Tensor, labels: Tensor, weights: Tensor | None, dice: flo
     return loss + dice * soft_dice(logarithms.exp(), (-losses).exp(), labels, weights) if dice else loss
 
 
+def labelled_weights(labels: Tensor) -> Tensor:
+    """Pixel weights that make the loss each crop's mean over its labelled pixels, so that a point counts like a mask."""
+    labelled = labels != IGNORE
+    return labelled * (labelled[0].numel() / labelled.sum((1, 2), keepdim=True).clamp_min(1))
+
+
 def soft_dice(probabilities: Tensor, of_label: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
     """One minus Dice, averaged over the classes in the batch, so that a thin class counts as much as a large one.
 

@@ -14,7 +14,7 @@ from copt_uda.models.network import Network, Output
 from ..config.plan import Plan
 from ..data.sampling.batch import Batch, CameraDraws, Colours
 from . import augment
-from .losses import feature_distance, positions_filled, segmentation_loss
+from .losses import feature_distance, labelled_weights, positions_filled, segmentation_loss
 from .teachers import PseudoLabels
 
 
@@ -77,7 +77,8 @@ class Labelled(Pass):
         images = batch.images.source
         if self.plan.colour.source:
             images = self.recolour(images, batch.draws.source_colour)
-        return View(images, batch.images.labels, None, batch.draws.corners[0])
+        weights = labelled_weights(batch.images.labels) if self.plan.loss.over_labelled else None
+        return View(images, batch.images.labels, weights, batch.draws.corners[0])
 
     def terms(self) -> list[str]:
         optional = {"feature_distance": self.reference, "copt": self.copt}

@@ -32,6 +32,12 @@ class Lesson(TypedDict):
     """For the report: the text's classes in the first few of the target's parts."""
 
 
+def text_probabilities(features: Tensor, readout: Tensor) -> Tensor:
+    """N×K×h×w: what the text would say, going by the encoder's last map."""
+    fitted = torch.einsum("nchw,ck->nkhw", F.normalize(widen(features), dim=1), readout)
+    return F.normalize(fitted.clamp_min(FLOOR) ** SHARPEN, p=1, dim=1)
+
+
 class TextTeacher(Teacher, nn.Module):
     """Scores class k by log M[k] + w · log (C · T)[k], with M the average's probabilities and T the text's.
 
@@ -76,8 +82,7 @@ class TextTeacher(Teacher, nn.Module):
             return self.average.probabilities(images)
         logits, features = self.average.network.predict_with_features(images)
         with no_autocast(images.device):
-            text = torch.einsum("nchw,ck->nkhw", F.normalize(widen(features), dim=1), self.readout)
-            text = F.normalize(text.clamp_min(FLOOR) ** SHARPEN, p=1, dim=1)
+            text = text_probabilities(features, self.readout)
             likelihoods = resize(torch.einsum("kj,njhw->nkhw", self.confusion, text), logits.shape[2:])
             joined = widen(logits).add_(likelihoods.log_(), alpha=self.weight / (1 - self.weight)).softmax(1)
             if self.lesson and self.lesson["lacking"].any():  # the average has learnt never to choose these

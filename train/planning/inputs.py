@@ -27,7 +27,7 @@ def read_inputs(
     """The plan, the data and the embeddings of its classes. `saved` is the inputs of a checkpoint being resumed."""
     catalogue = Catalogue(request.data)
     artifact = _artifact(request, catalogue, saved)
-    data = load_data(catalogue, request.uses_teacher)
+    data = load_data(catalogue, request.uses_teacher, needs_source=not request.init)
     text = artifact.rows_for(data.classes.names, catalogue.classes_argument) if artifact else None
     if saved:
         framing, reason = saved["config"]["data"].get("framing", "scene"), "as when the run began"

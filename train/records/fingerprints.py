@@ -37,7 +37,7 @@ def surveys_in_use(plan: Plan, data: Data) -> dict[str, Survey]:
 
 def describe_inputs(settings: RunSettings, data: Data, text: Tensor | None, processes: int) -> dict[str, Any]:
     """All that shapes a run."""
-    encodings = data.source.split.encodings if settings.plan.data.file else []
+    encodings = data.taught[0].split.encodings if settings.plan.data.file else []
     trained = {role: survey for role, survey in surveys_in_use(settings.plan, data).items() if role != "val"}
     return {
         "config": settings.dump(),

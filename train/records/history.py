@@ -19,7 +19,7 @@ LOSS, SHARE = "loss/", "share/"
 class History:
     rows: list[dict[str, float]] = field(default_factory=list)
     validations: list[dict[str, Any]] = field(default_factory=list)
-    confusion: list[list[int]] | None = None
+    confusion: list[list[float]] | None = None
     """Of the latest validation."""
     seconds: float = 0.0
 

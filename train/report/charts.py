@@ -53,11 +53,11 @@ def shares(history: History, classes: ClassSet) -> bytes:
         return png(figure)
 
 
-def confusion(counts: list[list[int]], classes: ClassSet) -> bytes:
+def confusion(counts: list[list[float]], classes: ClassSet) -> bytes:
     matrix = np.array(counts)[:, :-1]
     with new_figure(6.2, 5.4) as figure:
         axes = figure.subplots()
-        percent = 100 * matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
+        percent = 100 * matrix / np.maximum(matrix.sum(1, keepdims=True), 1e-12)
         _heat_map(axes, percent, classes.names, cmap="Blues", vmax=100)
         axes.set(title="% of each true class", xlabel="predicted", ylabel="true")
         return png(figure)

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from copt_uda.errors import UserError
 from copt_uda.inference.masks import colourise
 from copt_uda.io.images import Pixels, Range
 
+from ..data.sampling.decoded import restore_labelled
 from ..data.sampling.survey import Survey
 from .plots import MOST_NAMES, hex_colours, new_figure, save_png, short
 
@@ -30,26 +31,36 @@ def _small(pixels: Pixels, method: Image.Resampling) -> Pixels:
     return np.asarray(image)
 
 
+def _small_labels(labels: Pixels, sparse: bool) -> Pixels:
+    """Points and strokes are thickened, or they would not show."""
+    small = _small(labels, Image.Resampling.NEAREST).copy()
+    if not sparse:
+        return small
+    restore_labelled(small, labels, (small.shape[1], small.shape[0]))
+    return np.asarray(Image.fromarray(small).filter(ImageFilter.MinFilter(2 * (max(small.shape) // 80) + 3)))
+
+
 def draw_sheet(surveys: dict[str, Survey], ranges: dict[str, Range | None], path: Path) -> None:
     """A few images from each split, with their labels below them, beside the source's class shares."""
     rows: dict[str, list[tuple[Pixels, str]]] = {}
     for role, survey in surveys.items():
         split = survey.split
         spread = np.linspace(0, len(split.samples) - 1, SHEET_COLUMNS).round().astype(int)
-        for sample in [split.samples[i] for i in np.unique(spread)] if split.samples else []:
+        for index in np.unique(spread).tolist() if split.samples else []:
+            sample = split.samples[index]
             try:
                 image = split.read_picture(sample, ranges["target" if role == "labelled" else role]).pixels
                 title = "labelled target" if role == "labelled" else role
                 pictures = {title: (_small(image, Image.Resampling.BILINEAR), _caption(sample.image))}
                 if sample.label:
-                    labels = _small(split.read_label(sample), Image.Resampling.NEAREST)
+                    labels = _small_labels(split.read_label(sample), survey.is_sparse(index))
                     pictures[f"{title.split()[-1]} labels"] = colourise(labels, split.classes), ""
             except UserError:  # it is among the problems already
                 continue
             for title, captioned in pictures.items():
                 rows.setdefault(title, []).append(captioned)
 
-    source = surveys["source"]
+    source = surveys.get("source") or surveys["labelled"]
     classes, pixels = source.split.classes, source.counts.sum(0)
     with new_figure(15, max(1.9 * len(rows), 4, 1 + 0.16 * min(len(classes), MOST_NAMES))) as figure:
         left, right = figure.subfigures(1, 2, width_ratios=[3.2, 1], squeeze=False)[0]

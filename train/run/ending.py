@@ -4,9 +4,10 @@ import hashlib
 from dataclasses import asdict
 from typing import Any
 
-from copt_uda.cli import say
+from copt_uda.cli import quoted, say
 from copt_uda.inference.model_file import save_model
 
+from ..ask import DEFAULT_FOLDER, free_folder
 from ..method.text_teacher import Lesson
 from ..records.fingerprints import describe, surveys_in_use
 from ..records.verdict import UNKNOWN, Verdict, collapse
@@ -88,6 +89,9 @@ def _write(run: Run, trained: Trained, verdict: Verdict, metrics: dict[str, Any]
     if verdict.warning:
         say(f"Warning: {verdict.warning}")
     say(f"Finished. See {folder.model}" + (f" and {folder.report}" if run.plan.report else ""))
+    if run.data.target and not run.data.val:
+        out = [] if free_folder() == DEFAULT_FOLDER else ["--out", free_folder()]
+        say(f"To measure it, name the class at 300 points: {quoted('copt-ask', folder.path, '--points', 300, *out)}")
     return folder.read_metrics()
 
 

@@ -95,7 +95,9 @@ class Loop:
         preprocessing = plan.preprocessing.model_copy(update=dict(scaling)).with_ranges(self.run.data.model_ranges)
         preprocessing.bands = tuple(bands) if bands else None
         unseen = [name for name, pixels in zip(classes.names, self.run.loader.class_pixels, strict=True) if not pixels]
-        return Model(network, architecture_of(plan), classes, preprocessing, unseen=() if plan.init else tuple(unseen))
+        model = Model(network, architecture_of(plan), classes, preprocessing, unseen=() if plan.init else tuple(unseen))
+        model.trained_points = frozenset(self.run.inputs["trained_points"].tolist())
+        return model
 
     def _source_model(self) -> Model:
         """The model from before any unlabelled image was trained on."""

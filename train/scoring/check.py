@@ -41,7 +41,7 @@ def _on_labelled_images(segmenters: list[Segmenter], loader: Loader) -> NDArray[
     """Each model's confusion matrix."""
     plan, classes = loader.plan, len(loader.data.classes)
     confusions = np.zeros((len(segmenters), classes, classes + 1), np.int64)
-    for survey in loader.labelled:
+    for survey in loader.data.taught:
         for _, image, labels in labelled_parts(loader, survey, plan.check_images // 2, "Checking on labelled images"):
             for confusion, segmenter in zip(confusions, segmenters, strict=True):
                 confusion += confusion_matrix(labels, segmenter.label(image)[0], classes)

@@ -1,5 +1,7 @@
 """Scoring a stored model: which data it gets, and the geometry for one that does not hold its own."""
 
+from typing import Literal
+
 from copt_uda.cli import notice
 from copt_uda.devices import pick_device
 from copt_uda.errors import UserError
@@ -46,13 +48,21 @@ class Evaluation:
         self.segmenter = Segmenter(model)
 
     def validation_set(self) -> Survey:
-        survey = survey_role(self.catalogue, "val")
+        if survey := self.surveyed("val"):
+            return survey
+        raise UserError(
+            "The data has no validation set. Add a `val` entry with images and labels to its file. "
+            "Without labels, copt-ask draws points for you to name."
+        )
+
+    def surveyed(self, role: Literal["val", "target"]) -> Survey | None:
+        survey = survey_role(self.catalogue, role)
         if survey is None:
-            raise UserError("The data has no validation set. Add a `val` entry with images and labels to its file.")
+            return None
         refuse_problems([survey])
-        for remark in remarks("val", survey):
+        for remark in remarks(role, survey):
             notice(remark)
-        stated = [one.range for one in self.catalogue.file.val] if self.catalogue.file else []
+        stated = [one.range for one in getattr(self.catalogue.file, role)] if self.catalogue.file else []
         for image_set in survey.split.sets:  # prediction measures no range, so neither does scoring
             image_set.range = image_set.range if image_set.range in stated else None
         return survey

@@ -21,8 +21,10 @@ from ..data.listing.data_sets import data_set
 from ..data.listing.split import Sample
 from ..data.sampling.prefetch import prefetch
 from ..data.sampling.survey import Survey
+from ..data.trained_points import refuse_trained_points
 from ..method.processes import Processes
 from ..records.fingerprints import describe
+from .intervals import Answered, estimates
 
 MEASURES = {"iou": "IoU", "dice": "Dice", "precision": "precision", "recall": "recall"}
 
@@ -37,7 +39,7 @@ def confusion_matrix(labels: Pixels, predicted: Pixels, classes: int) -> NDArray
     return total.reshape(classes, classes + 1)
 
 
-def class_scores(confusion: NDArray[np.int64], classes: ClassSet) -> dict[str, dict[str, float | None]]:
+def class_scores(confusion: NDArray[Any], classes: ClassSet) -> dict[str, dict[str, float | None]]:
     """Each of MEASURES by class name, in percent. One that would be 0/0 is None."""
     hits, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)[:-1]
     wholes = actual + predicted - hits, (actual + predicted) / 2, predicted, actual
@@ -58,9 +60,13 @@ class Scores:
     by_condition: dict[str, NDArray[np.int64]]
     by_image: dict[str, dict[str, dict[str, float | None]]]
     """Of this process's share of the images."""
+    answered: Answered | None = None
+    """If the labels are points."""
 
     @property
-    def confusion(self) -> NDArray[np.int64]:
+    def confusion(self) -> NDArray[Any]:
+        if self.answered:
+            return self.answered.totals(len(self.survey.split.classes))
         return np.stack(list(self.by_condition.values())).sum(0)  # type: ignore[no-any-return]
 
     def summary(self, source: str | None) -> dict[str, Any]:
@@ -74,6 +80,7 @@ class Scores:
             summary["conditions"] = {
                 name: mean_iou(class_scores(m, split.classes)["iou"]) for name, m in conditions.items()
             }
+        scores |= estimates(self.answered, split.classes) if self.answered else {}
         return summary | scores | {"val": describe(self.survey)}
 
 
@@ -91,11 +98,15 @@ def read_as_predicted(sample: Sample, rule: Preprocessing, value_range: Range | 
 
 def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, processes: Processes) -> Scores:
     """Score at the labels' own size. Each process takes its share of the images, and all get the totals."""
+    refuse_trained_points(segmenter.model.trained_points, survey)
     split, by_image = survey.split, {}
     count, to_split = len(split.classes), _indices_in(split.classes, segmenter.model.classes)
     conditions = sorted({sample.condition for sample in split.samples})
     matrices = np.zeros((len(conditions), count, count + 1), np.int64)
     samples = split.samples[processes.rank :: processes.count]
+
+    ends = np.cumsum([len(sample.points.x) if sample.points else 0 for sample in split.samples])
+    end_of, at_points = dict(zip(survey.image_digests, ends, strict=True)), np.zeros((3, ends[-1]))
 
     def read(sample: Sample) -> tuple[Sample, Picture, Pixels]:
         return sample, read_as_predicted(sample, segmenter.model.preprocessing, value_range), split.read_label(sample)
@@ -107,15 +118,21 @@ def evaluate(segmenter: Segmenter, survey: Survey, value_range: Range | None, pr
         ):
             indices, _ = segmenter.label(picture.pixels, labels.shape[1::-1], pixel_size=picture.pixel_size)
             predicted = by_strips(to_split.__getitem__, indices)
-            confusion = confusion_matrix(labels, predicted, count)
+            confusion: NDArray[Any] = confusion_matrix(labels, predicted, count)
             matrices[conditions.index(sample.condition)] += confusion
+            if points := sample.points:
+                own = at_points[:, end_of[sample.name] - len(points.x) : end_of[sample.name]]
+                own[:2] = labels[points.y, points.x], np.minimum(predicted[points.y, points.x], count)
+                own[2] = 1 if points.weights is None else points.weights
+                confusion = Answered.of(own).totals(count)
             by_image[sample.name] = class_scores(confusion, split.classes)
     except UserError as error:
         problem = str(error)
     if problem := processes.first_of(problem):
         raise UserError(problem)
     totals = processes.sum(torch.from_numpy(matrices)).numpy()
-    return Scores(survey, dict(zip(conditions, totals, strict=True)), by_image)
+    answered = Answered.of(processes.sum(torch.from_numpy(at_points)).numpy()) if ends[-1] else None
+    return Scores(survey, dict(zip(conditions, totals, strict=True)), by_image, answered)
 
 
 def _indices_in(wanted: ClassSet, known: ClassSet) -> Pixels:

@@ -4,13 +4,35 @@ import csv
 from pathlib import Path
 from typing import Any
 
+from copt_uda.errors import listing
+from copt_uda.io.csv_file import as_text_cell
 from copt_uda.io.files import atomic_path
-from copt_uda.text.attribute_csv import as_text_cell
 
 from .scores import MEASURES, Scores, mean_iou
 
 
+def with_interval(value: float | None, interval: list[float] | None, decimals: int = 0) -> str:
+    if value is None or interval is None:
+        return "-"
+    return "{:.{d}f} ({:.{d}f} to {:.{d}f})".format(value, *interval, d=decimals)
+
+
+def _points_table(summary: dict[str, Any]) -> str:
+    rows = [("class", "points", "IoU", "area in %")]
+    for name, points in summary["points"].items():
+        iou = with_interval(summary["iou"][name], summary["iou_interval"][name])
+        rows.append((name, f"{points:,}", iou, with_interval(summary["area"][name], summary["area_interval"][name], 1)))
+    width = max(len(row[0]) for row in rows)
+    head, *lines = (f"  {name:<{width}}{points:>9}{iou:>18}{area:>24}" for name, points, iou, area in rows)
+    rule, total = "  " + "-" * (len(head) - 2), sum(summary["points"].values())
+    mean = f"  mIoU {with_interval(summary['miou'], summary['miou_interval'])}, from {total:,} points."
+    few = f"\n  Too few points to judge: {listing(names, 30)}." if (names := summary["too_few_points"]) else ""
+    return "\n".join([head, rule, *lines, rule, f"{mean} Brackets hold 95% intervals.{few}"])
+
+
 def score_table(summary: dict[str, Any]) -> str:
+    if "points" in summary:
+        return _points_table(summary)
     means = {"mIoU": summary["miou"]}
     means |= {f"mIoU, {key[4:]} classes": summary[key] for key in summary if key.startswith("miou") and key[4:]}
     means |= {f"mIoU, {name}": value for name, value in summary.get("conditions", {}).items()}

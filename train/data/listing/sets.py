@@ -4,19 +4,22 @@ import fnmatch
 import re
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
+from copt_uda.classes import IGNORE
 from copt_uda.errors import UserError, listing
 from copt_uda.io.folders import file_name, find_files, without_suffix
 from copt_uda.io.images import IMAGE_SUFFIXES
 from copt_uda.io.results import is_result
 
+from ..labels import points
 from ..labels.encoding import LabelEncoding, Reader
 from ..labels.formats import FILE_PER_IMAGE, FILE_PER_SET, MASKS, Format
 from ..labels.masks import MASK_EVENNESS
 from ..labels.shapes import no_shapes
+from .answered import PointsFile
 from .pairing import files_named, grouped, pair, stem_key
 from .selection import evenness_of, files_but, masks_among, without_previews
 from .split import TIFF_SUFFIXES, ImageSet, Sample, Split
@@ -30,15 +33,20 @@ _NOT_LABELS = re.compile(r"(classes|class_names|labels|notes|readme.*|licen[cs]e
 def fill_split(split: Split, role: Role, sets: Sequence[ImageSet]) -> Split:
     """Give an empty split its samples, in the order of their names, and its problems and notices."""
     samples: dict[str, Sample] = {}
+    points_files: dict[Path, PointsFile] = {}
     for number, image_set in enumerate(sets, 1):
         try:
-            for sample in _Lister(split, role, image_set).samples():
+            for sample in _Lister(split, role, image_set).samples(points_files):
                 again = sample.name in samples and sample.label and not image_set.benchmark_ending
                 name = f"{sample.name} ({number})" if again else sample.name
                 samples.setdefault(name, sample._replace(name=name))
         except UserError as error:
             split.problems.append(str(error))
     split.samples = [samples[name] for name in sorted(samples)]
+    if not split.problems:
+        split.problems += [problem for file in points_files.values() for problem in islice(file.problems(), 10)]
+    if points_files and not (samples or split.problems):
+        split.problems.append(f"No point in {listing(points_files)} names a class in one of the chosen images.")
     return split
 
 
@@ -55,7 +63,7 @@ class _Lister:
     """Lists one set. Problems that leave the rest of it readable go to the split, and others are raised."""
 
     def __init__(self, split: Split, role: Role, image_set: ImageSet):
-        self.role, self.set, self.folder = role, image_set, Path(image_set.folder)
+        self.split, self.role, self.set, self.folder = split, role, image_set, Path(image_set.folder)
         self.note, self.fault = split.notices.append, split.problems.append
         self.masks: set[str] = set()
         self.one_image = self.folder.suffix.lower() in IMAGE_SUFFIXES and self.folder.is_file()
@@ -90,9 +98,11 @@ class _Lister:
             self.note(f"These files in {self.folder} are masks or predictions, not images: {listing(others, 3)}.")
         return photos
 
-    def samples(self) -> list[Sample]:
+    def samples(self, points_files: dict[Path, PointsFile]) -> list[Sample]:
         labels, encoding = self.set.labels, self.set.encoding
         if labels and encoding:
+            if labels.suffix.lower() in points.SUFFIXES and labels.is_file():
+                return self._from_points(points_files.setdefault(labels, PointsFile(labels)), encoding)
             if labels.suffix.lower() in FILE_PER_SET and labels.is_file():
                 return self._from_file(labels, encoding)
             return [self._with_mask(labels)] if self.one_image else self._from_folder(labels, encoding)
@@ -115,6 +125,15 @@ class _Lister:
         if mask.suffix.lower() not in MASKS.suffixes or not mask.exists():
             raise missing_labels(self.role, mask)
         return self._sample(self.images[0], str(mask), partial(MASKS.read, mask))
+
+    def _from_points(self, file: PointsFile, encoding: LabelEncoding) -> list[Sample]:
+        folder = self.folder.parent if self.one_image else self.folder
+        in_use = dict.fromkeys(self.files, False) | dict.fromkeys(self.images, True)
+        samples: list[Sample] = []
+        for image, own in file.points_of(folder, in_use, self.split.classes, encoding).items():
+            sample = self._sample(image, str(file.path), own)
+            (self.split.undecided if (own.indices == IGNORE).all() else samples).append(sample)
+        return samples
 
     def _from_file(self, path: Path, encoding: LabelEncoding) -> list[Sample]:
         entries = FILE_PER_SET[path.suffix.lower()](path)

@@ -15,6 +15,7 @@ from copt_uda.io.images import Picture, Pixels, Range, read_header, read_picture
 from ..labels.encoding import LabelEncoding, Labels, Reader
 from ..labels.grid import check_grid
 from ..labels.masks import read_mask
+from ..labels.points import Points
 from .selection import NameFilter
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -58,6 +59,10 @@ class Sample(NamedTuple):
     def condition(self) -> str:
         return self.image_set.condition
 
+    @property
+    def points(self) -> Points | None:
+        return self.reader if isinstance(self.reader, Points) else None
+
     def read_labels(self) -> Labels:
         """Lined up with the upright image, whose no-data pixels are IGNORE."""
         encoding, bands = self.image_set.encoding, self.image_set.bands
@@ -86,6 +91,8 @@ class Split:
     samples: list[Sample] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    undecided: list[Sample] = field(default_factory=list)
+    """Images of which every point is "cannot tell". They are no samples, as they teach and score nothing."""
 
     @property
     def labelled(self) -> bool:

@@ -32,7 +32,7 @@ def disagreements(survey: Survey) -> Iterator[str]:
         if len(converted := survey.labels_with(Clue.ONLY_TRAIN_IDS, positions)) > 0.9 * len(positions):
             yield converted_ids(converted[0])
         yield from _first_class_drawn(survey, positions, image_set.encoding)
-        if not image_set.benchmark_ending:
+        if not (image_set.benchmark_ending or survey.split.samples[positions[0]].points):
             yield from _swapped_palettes(survey, positions)
             yield from _folder_per_class(survey, positions, image_set.labels)
 
@@ -111,8 +111,9 @@ def _folder_per_class(survey: Survey, positions: list[int], labels: Path) -> Ite
 
 def shared_images(val: Survey, trained: Survey) -> list[str]:
     """The validation images that are in `trained` too: the same bytes, or the same labels on nearly the same pixels."""
-    by_image = {trained.image_digests[sample.name]: sample for sample in trained.split.samples}
-    by_label = {trained.label_digests[sample.name]: sample for sample in trained.split.samples}
+    masked = [sample for sample in trained.split.samples if not sample.points]  # points give little away
+    by_image = {trained.image_digests[sample.name]: sample for sample in masked}
+    by_label = {trained.label_digests[sample.name]: sample for sample in masked}
     shared = []
     for sample, counts in zip(val.split.samples, val.counts, strict=True):
         twin = by_image.get(val.image_digests[sample.name])

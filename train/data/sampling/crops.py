@@ -12,7 +12,7 @@ from copt_uda.io.images import Pixels
 from ...config.plan import Plan
 from ..labels.masks import histogram
 from .batch import MARGIN, PADDING
-from .decoded import DecodedImage, nearest_positions, resize_nearest
+from .decoded import DecodedImage, nearest_positions, resize_nearest, restore_labelled
 
 TRIES = 10
 """How many crops are tested before one more is taken as it is."""
@@ -37,10 +37,14 @@ def resized_crop(image: Pixels, size: Size, box: Box) -> Pixels:
     return np.asarray(around.resize((width, height), Image.Resampling.BILINEAR, tuple((part - near).ravel())))
 
 
-def cropped_values(values: Pixels, size: Size, box: Box, centred: bool = True) -> Pixels:
-    """The `box` of `values` resized to `size`, by nearest neighbour."""
+def cropped_values(decoded: DecodedImage, size: Size, box: Box, centred: bool = True) -> Pixels:
+    """The `box` of its values resized to `size`, by nearest neighbour."""
+    values = decoded.values
     rows, columns = (nearest_positions(old, new, centred) for old, new in zip(values.shape, size[::-1], strict=True))
-    return values.take(rows[box.rows], 0).take(columns[box.columns], 1)
+    cropped = values.take(rows[box.rows], 0).take(columns[box.columns], 1)
+    if decoded.sparse:
+        restore_labelled(cropped, values, size, (box.rows.start, box.columns.start))
+    return cropped
 
 
 class Cropper:
@@ -74,7 +78,7 @@ class Cropper:
         return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
 
     def _values(self, decoded: DecodedImage, size: Size, box: Box) -> Pixels:
-        return cropped_values(decoded.values, size, box, self.data.centred_labels)
+        return cropped_values(decoded, size, box, self.data.centred_labels)
 
     def _box(self, size: Size, rng: np.random.Generator) -> Box:
         return self._box_at([rng.integers(max(side - self.data.crop, 0) + 1) for side in size[::-1]], size)
@@ -85,9 +89,9 @@ class Cropper:
         return Box(*(slice(start, min(start + crop, side)) for start, side in starts))
 
     def _aimed_box(self, decoded: DecodedImage, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
-        """Round a random pixel of the class, however small it is. Without one, on a tile's data or anywhere."""
+        """Round a random pixel of the class, however small. Without one, on a tile's data, on sparse labels, or anywhere."""
         pixel = None if wanted is None else decoded.random_pixel(wanted, rng)
-        if pixel is None and self.tiles:
+        if pixel is None and (self.tiles or decoded.sparse):
             pixel = decoded.random_pixel(None, rng)
         if pixel is None:
             return self._box(size, rng)
@@ -96,6 +100,8 @@ class Cropper:
 
     def _labelled_box(self, decoded: DecodedImage, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
         """Boxes are tried for one that no class dominates, and those for one with enough of the `wanted` class."""
+        if decoded.sparse:
+            return self._aimed_box(decoded, size, wanted, rng)
         aim, most = wanted if self.data.crops == "aimed" or self.tiles else None, self.data.max_class_share
         if most is None and not self.rare_pixels:
             return self._aimed_box(decoded, size, aim, rng)

@@ -31,6 +31,8 @@ class DecodedImage:
     """The working size. An image that it would enlarge is kept as it is."""
     unused: int
     """The value of pixels that there is nothing to learn from."""
+    sparse: bool = False
+    """Whether the labels are points or strokes, of which shrinking must drop none."""
     _totals: dict[int | None, NDArray[np.int64]] = field(default_factory=dict)
     """For each class that was asked for, how many of its pixels lie above each row."""
 
@@ -63,6 +65,20 @@ def resize_nearest(values: Pixels, size: Size, centred: bool = True) -> Pixels:
     return stacked((values.take(rows[strip], 0).take(columns, 1) for strip in strips(size[::-1])), size[1])
 
 
+def restore_labelled(resized: Pixels, values: Pixels, size: Size, corner: tuple[int, int] = (0, 0)) -> None:
+    """Put back the labelled pixels that shrinking skipped. `resized` is `values` at `size`, from `corner` (y, x) on."""
+    zoom, start = np.divide(size[::-1], values.shape), np.array(corner)
+    if zoom.min() >= 1:
+        return
+    first, last = (start / zoom).astype(int), np.ceil((start + resized.shape) / zoom).astype(int)
+    part = values[first[0] : last[0], first[1] : last[1]]
+    for rows in strips(part.shape):
+        labelled = part[rows] != IGNORE
+        places = ((np.argwhere(labelled) + first + (rows.start + 0.5, 0.5)) * zoom).astype(int) - start
+        inside = ((places >= 0) & (places < resized.shape)).all(1)
+        resized[tuple(places[inside].T)] = part[rows][labelled][inside]
+
+
 class ImageCache:
     def __init__(self, margins: tuple[int, int, int, int], centred: bool):
         self.margins, self.centred = margins, centred
@@ -70,7 +86,7 @@ class ImageCache:
         self.bytes, self.on_disk = 0, 0
         self.lock, self.image_locks = Lock(), dict[tuple[int, str], Lock]()
 
-    def of(self, split: Split, sample: Sample, size: Size, value_range: Range | None) -> DecodedImage:
+    def of(self, split: Split, sample: Sample, size: Size, value_range: Range | None, sparse: bool) -> DecodedImage:
         key = id(split), sample.name
         with self.image_locks.setdefault(key, Lock()):  # or every worker would decode the same mosaic
             if decoded := self.kept.get(key):
@@ -79,8 +95,10 @@ class ImageCache:
             values = split.read_label(sample) if sample.label else self._uses(image.shape[:2], valid)
             large = is_large(image.shape)
             if size[0] < image.shape[1]:
-                image, values = resize_image(image, size), resize_nearest(values, size, self.centred)
-            decoded = DecodedImage(image, values, size, IGNORE if sample.label else PADDING)
+                image, values, whole = resize_image(image, size), resize_nearest(values, size, self.centred), values
+                if sparse:
+                    restore_labelled(values, whole, size)
+            decoded = DecodedImage(image, values, size, IGNORE if sample.label else PADDING, sparse)
             with self.lock:
                 fits = self.bytes + image.nbytes + values.nbytes <= MOST_BYTES
                 if large and not (fits and image.nbytes < SMALL_BYTES) and self.on_disk < MOST_ON_DISK:

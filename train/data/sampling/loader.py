@@ -38,11 +38,9 @@ def seed_dropout(seed: int, rank: int, step: int) -> None:
 class Loader:
     def __init__(self, plan: Plan, data: Data, network: Network, rank: int = 0):
         self.plan, self.data, self.network, self.rank = plan, data, network, rank
-        self.sampler = RareClassSampler(data.source, plan, rank)
-        labelled = data.labelled
-        self.target_sampler = RareClassSampler(labelled, plan, rank) if labelled else None
-        self.labelled = [data.source, labelled] if labelled else [data.source]
-        self.class_pixels = np.sum([survey.counts.sum(0) for survey in self.labelled], axis=0)
+        self.sampler, *others = (RareClassSampler(survey, plan, rank) for survey in data.taught)
+        self.target_sampler = others[0] if others else None
+        self.class_pixels = np.sum([survey.counts.sum(0) for survey in data.taught], axis=0)
         self.target_chances = ground_shares(data.target, plan) if data.target else None
         self.cache = ImageCache(plan.data.margins, plan.data.centred_labels)
         self.cropper = Cropper(plan, network.encoder.mean)
@@ -80,7 +78,7 @@ class Loader:
         )
         width, height = survey.sizes[index].tolist()
         size = self.data.typical.scaling(data, role).working_size((width, height), survey.pixel_size(index))
-        return self.cache.of(survey.split, survey.split.samples[index], size, value_range)
+        return self.cache.of(survey.split, survey.split.samples[index], size, value_range, survey.is_sparse(index))
 
     def _labelled_crop(self, slot: int, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         """Labelled target images get a steady share of the crops, however few they are."""

@@ -69,6 +69,6 @@ def _parts(
             taken.add((index, top, left))
             box = Box(slice(top, min(top + side, decoded.size[1])), slice(left, min(left + side, decoded.size[0])))
             image = resized_crop(decoded.image, decoded.size, box).copy()
-            values = cropped_values(decoded.values, decoded.size, box)
+            values = cropped_values(decoded, decoded.size, box)
             release()
             yield Part(survey.split.samples[index].name, image, values)

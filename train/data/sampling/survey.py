@@ -36,6 +36,7 @@ from ..problems import Problem
 _CACHE_VERSION = 4
 _PIXEL_SIZE_TOLERANCE = 0.1
 _DIGEST_PARTS, _DIGEST_PART_BYTES = 5, 8192
+SPARSE_SHARE = 0.1
 
 
 def _findings_type(classes: int) -> np.dtype[np.void]:
@@ -78,6 +79,12 @@ class Survey:
     def pixel_size(self, index: int) -> PixelSize | None:
         across, down = self.pixel_sizes[index].tolist()
         return (across, down) if across else None
+
+    def is_sparse(self, index: int) -> bool:
+        """Whether the sample's labels are points or strokes, going by how little of it they cover."""
+        sample = self.split.samples[index]
+        own = sample.label and not sample.image_set.benchmark_ending
+        return bool(own and self.counts[index].sum() < SPARSE_SHARE * self.areas[index])
 
     def _by_name(self, field: str) -> dict[str, int]:
         return {sample.name: int(x) for sample, x in zip(self.split.samples, self.findings[field], strict=True)}

@@ -6,6 +6,7 @@ model: {encoder: dinov2-base, detail_path: null, freeze_blocks: null, freeze_sta
 data: {crop: 448, overlap: 0.0625, crops: aimed, max_class_share: null, centred_labels: true, scale_jitter: 1.57}
 rare_classes: {share: 0.5, weighting: root, min_pixels: 0, crop_pixels: 0}
 optimizer: {lr: 1.4e-5, head_lr: 5e-4}
+loss: {over_labelled: true}
 dice: {weight: 1}
 teacher: {start: 0.5, decay: null, threshold: 0.9, text: true, mirror: true}
 mix: {weight: null}

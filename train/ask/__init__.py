@@ -1,0 +1,18 @@
+"""Asking a person for the class at a few points: drawing the points, and the page on which they are answered."""
+
+from itertools import count
+from pathlib import Path
+
+POINTS_NAME, PAGE_NAME = "points.csv", "index.html"
+DEFAULT_FOLDER = Path("ask")
+MAX_POINTS = 1000
+
+
+def is_taken(folder: Path) -> bool:
+    """Answers may lie in the file or, until they are saved, with the page in a browser."""
+    return (folder / POINTS_NAME).exists() or (folder / PAGE_NAME).exists()
+
+
+def free_folder() -> Path:
+    folders = (Path(f"{DEFAULT_FOLDER}-{number}") if number > 1 else DEFAULT_FOLDER for number in count(1))
+    return next(folder for folder in folders if not is_taken(folder))
