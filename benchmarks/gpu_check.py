@@ -104,8 +104,8 @@ def comparisons(part: Part, on_cpu: bool) -> None:
     part.figures["passed"] = int(re.findall(r"(\d+) passed", summary)[-1])
 
 
-def timing(preset: str, settings: list[str], part: Part, on_cpu: bool, baseline: bool = False) -> None:
-    options = ["--json", "--preset", preset, *([] if baseline else ["--product-only"]), *sets(*settings)]
+def timing(preset: str, settings: list[str], part: Part, on_cpu: bool, flags: str = "--product-only") -> None:
+    options = ["--json", "--preset", preset, *flags.split(), *sets(*settings)]
     if on_cpu:
         options += ["--steps=1", "--repeats=1", *sets(*SMALL[preset])]
         options += sets(*FEW_KERNELS) if "runtime.compile=true" in settings else []
@@ -123,13 +123,10 @@ CHECKS = {
     "own-data-gpu": Check(180, partial(commands, "own-data-gpu", [])),
     "gta2cs": Check(240, partial(commands, "gta2cs", [])),
     "comparisons": Check(170, comparisons),
-    "time": Check(70, partial(timing, "gta2cs", [])),
-    "time-graph": Check(70, partial(timing, "gta2cs", [GRAPH]), rehearsed=False),
-    "time-baseline": Check(150, partial(timing, "gta2cs", [], baseline=True)),
+    "time": Check(240, partial(timing, "gta2cs", [], flags="--graph")),
     "torchrun": Check(90, partial(two_processes, []), cards=2),
     "torchrun-graph": Check(90, partial(two_processes, [GRAPH]), cards=2, rehearsed=False),
-    "time-own-data": Check(60, partial(timing, "own-data-gpu", SELF_TRAINING)),
-    "time-own-data-graph": Check(60, partial(timing, "own-data-gpu", [*SELF_TRAINING, GRAPH]), rehearsed=False),
+    "time-own-data": Check(90, partial(timing, "own-data-gpu", SELF_TRAINING, flags="--graph --product-only")),
     "time-float16": Check(70, partial(timing, "gta2cs", ["runtime.precision=float16"])),
     "time-checkpointing": Check(70, partial(timing, "gta2cs", ["runtime.activation_checkpointing=true"])),
     "gta2cs-graph": Check(240, partial(commands, "gta2cs", [GRAPH]), rehearsed=False),

@@ -39,8 +39,10 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
     return time.perf_counter() - start
 
 
-def prepare(baseline: bool, device: torch.device, settings: dict[str, Any], steps: int) -> None:
-    if baseline:
+def prepare(prefix: str, device: torch.device, settings: dict[str, Any], steps: int) -> None:
+    if prefix == "graph_":
+        settings = settings | {"runtime.cuda_graph": True}
+    if baseline := prefix == "baseline_":
         settings = {key: value for key, value in settings.items() if not key.startswith("runtime.")}
         settings["runtime.precision"] = "float32"
         torch.backends.cudnn.benchmark = True  # as published
@@ -77,7 +79,7 @@ def compare_steps(
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         pools = {
-            prefix: stack.enter_context(ProcessPoolExecutor(1, spawn, prepare, (bool(prefix), device, settings, total)))
+            prefix: stack.enter_context(ProcessPoolExecutor(1, spawn, prepare, (prefix, device, settings, total)))
             for prefix in prefixes
         }
         times = [[pool.submit(time_step, i).result() for pool in pools.values()] for i in range(total)]
@@ -85,8 +87,8 @@ def compare_steps(
         result: dict[str, Any] = {}
         for (prefix, pool), own in zip(pools.items(), wall, strict=True):
             result |= spread(f"{prefix}seconds", own) | {f"{prefix}peak_gb": pool.submit(peak_gb).result()}
-    if len(pools) > 1:
-        result |= spread("speedup", wall[1] / wall[0]) | spread("cpu_time_speedup", cpu[1] / cpu[0])
+    if "baseline_" in pools:
+        result |= spread("speedup", wall[-1] / wall[0]) | spread("cpu_time_speedup", cpu[-1] / cpu[0])
     return result
 
 
@@ -126,6 +128,7 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of copt-train")
     parser.add_argument("--preset", default="gta2cs", help="any other needs --product-only")
     parser.add_argument("--product-only", action="store_true", help="time the product's step and nothing else")
+    parser.add_argument("--graph", action="store_true", help="on a GPU, also time the step as a CUDA graph")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     device = pick_device(arguments.device)
@@ -143,7 +146,7 @@ def main() -> None:
         "size": f"{config.model.encoder}, {config.data.crop}×{config.data.crop}, batch {config.batch_size}",
         "precision": config.runtime.precision,
     }
-    prefixes = [""] if arguments.product_only else ["", "baseline_"]
+    prefixes = ["", *["graph_"] * (arguments.graph and on_gpu), *["baseline_"] * (not arguments.product_only)]
     result |= compare_steps(prefixes, device, settings, 5 if on_gpu else 1, arguments.steps, arguments.repeats)
     if not arguments.product_only:
         tflop = count_tflop({key: value for key, value in settings.items() if not key.startswith("runtime.")})

@@ -3,13 +3,14 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from copt_uda.train import Config, make_config
 from copt_uda.train.config.stored import shaping
 
 RESULTS = Path(__file__).with_name("results.jsonl")
-SHIFTS = ("retina", "weeds", "aerial", "kitti", "dusk", "carla", "cells")
+SHIFTS = ("carla", "kitti", "dusk", "cells", "aerial", "weeds", "retina")
+STREETS = SHIFTS[:3]
 
 Results = dict[tuple[str, str, int], dict[str, Any]]
 """By shift, arm and seed."""
@@ -18,28 +19,34 @@ Results = dict[tuple[str, str, int], dict[str, Any]]
 class Arm(NamedTuple):
     form: str = "unlabelled"
     """Of its data: see forms.py."""
-    flags: str = ""
+    method: str = "copt"
     seeds: int = 1
     shifts: tuple[str, ...] = SHIFTS
+    text: Literal["described", "plain", "random"] = "described"
+    points: Literal["chosen", "random", "partly wrong"] | None = None
+    """How the points are got with which this arm corrects the default's model."""
 
 
 ARMS = {
     "default": Arm(seeds=2),
-    "mic": Arm(flags="--method mic", seeds=2),
-    "source-only": Arm(flags="--method source-only", seeds=2),
+    "source-only": Arm(method="source-only", seeds=2),
+    "mic": Arm(method="mic", seeds=2),
+    "points": Arm(points="chosen", seeds=2),
     "three-labels": Arm("three"),
-    "all-labels": Arm("all", "--method source-only"),
-    "u-net": Arm("plain"),
-    "shuffled-text": Arm(flags="--set copt.shuffle_text=true", seeds=2, shifts=("aerial", "kitti", "dusk")),
-    "text-masks": Arm("text", shifts=("kitti", "dusk")),
+    "random-points": Arm(points="random", seeds=2),
+    "all-labels": Arm("all", "source-only"),
+    "u-net": Arm(method="u-net"),
+    "wrong-points": Arm(points="partly wrong"),
+    "plain-text": Arm(text="plain", seeds=2, shifts=STREETS),
+    "random-text": Arm(text="random", seeds=2, shifts=STREETS),
     "fewer-classes": Arm("fewer", shifts=("dusk",)),
 }
 
 
 def recipe() -> str:
     """A checksum of the default settings, so that runs of another recipe are never mixed in."""
-    asked, usual = make_config("own-data-cpu").flat(), Config().flat()
-    settings = sorted((key, value) for key, value in shaping(asked).items() if value != usual[key])
+    usual, presets = Config().flat(), (make_config(name).flat() for name in ("own-data-cpu", "correction"))
+    settings = [sorted(item for item in shaping(asked).items() if item[1] != usual[item[0]]) for asked in presets]
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]
 
 

@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from PIL import Image
 
 from copt_uda.io.files import write_text
 from copt_uda.train import make_config
-from copt_uda.train.data.dataset import load_data
 from copt_uda.train.data.listing.catalogue import Catalogue
 from copt_uda.train.data.listing.split import Split
 
@@ -19,8 +17,7 @@ REMOVED = ("tree", "traffic sign", "car")
 def data_file(shift: str, form: str, repositories: Path, work: Path) -> Path:
     """The shift's file with no target labels (`unlabelled`), with `three`, or with `all`.
 
-    In the form `fewer`, the source's labels lack the REMOVED classes. In `text`, the source is the target's images,
-    with the masks that `copt-label` is to write into `masks_folder`.
+    In the form `fewer`, the source's labels lack the REMOVED classes.
     """
     text = Path(__file__).with_name(f"{shift}.yaml").read_text(encoding="utf-8")
     content = yaml.safe_load(re.sub(r"# (labels:)", r"\1", text) if form in ("three", "all") else text)
@@ -35,17 +32,16 @@ def data_file(shift: str, form: str, repositories: Path, work: Path) -> Path:
     if form == "fewer":
         kept = {value: name for value, name in enumerate(content["classes"]) if name not in REMOVED}
         content["source"] = [s | {"classes": kept, "ignore": "rest"} for s in content["source"]]
-    if form == "text":
-        masks = str(masks_folder(path))
-        content["source"] = [
-            {key: s[key] for key in ("images", "include")} | {"labels": masks} for s in content["target"]
-        ]
     write_text(path, yaml.safe_dump(content, sort_keys=False))
     return path
 
 
-def masks_folder(data_path: Path) -> Path:
-    return data_path.with_suffix("")
+def with_points(unlabelled: Path, points: list[Path], path: Path, val: bool) -> Path:
+    """The data file with each of these points files as labels of its target."""
+    content = yaml.safe_load(unlabelled.read_bytes())
+    content["target"] = [s | {"labels": str(file)} for file in points for s in content["target"]] or content["target"]
+    write_text(path, yaml.safe_dump(content | ({} if val else {"val": []}), sort_keys=False))
+    return path
 
 
 def split_of(data_path: Path, role: str) -> Split:
@@ -58,23 +54,3 @@ def _three_labelled(sets: list[dict[str, Any]], all_labelled: Path) -> list[dict
     images = [Path(samples[len(samples) * sixth // 6].image) for sixth in (1, 3, 5)]
     labelled = [s | {"include": [image.name]} for image in images for s in sets if Path(s["images"]) in image.parents]
     return [{key: value for key, value in s.items() if key != "labels"} for s in sets] + labelled
-
-
-def plain_copy(data_path: Path, folder: Path) -> Path:
-    """Upright images and masks of class indices under one name, which the U-Net needs."""
-    path = folder / "data.yaml"
-    if path.exists():
-        return path
-    data = load_data(Catalogue(make_config(data=data_path).data), needs_target=True)
-    content: dict[str, Any] = {"classes": list(data.classes.names), "feature_distance": data.distance_classes}
-    for role, found in data.surveys.items():
-        content[role] = {kind: f"{role}/{kind}" for kind in ["images", "labels"][: 1 + found.split.labelled]}
-        for part in content[role].values():
-            (folder / part).mkdir(parents=True, exist_ok=True)
-        for number, sample in enumerate(found.split.samples):
-            pixels = found.split.read_picture(sample, None).pixels
-            Image.fromarray(pixels).save(folder / f"{role}/images/{number:03}.bmp")
-            if sample.label:
-                Image.fromarray(found.split.read_label(sample)).save(folder / f"{role}/labels/{number:03}.png")
-    write_text(path, yaml.safe_dump(content, sort_keys=False))
-    return path

@@ -7,44 +7,26 @@ Runs found there are skipped and interrupted ones resume, so the same command co
 import argparse
 import json
 import os
-import shlex
 import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import product
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import torch
+from answers import asked_points, random_points, write_answers
 from arms import ARMS, RESULTS, SHIFTS, read_results, recipe
 from filelock import FileLock
-from forms import data_file, masks_folder, plain_copy, split_of
-from PIL import Image
+from forms import data_file, split_of, with_points
 
-from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_iou
+from copt_uda.embeddings import load_embeddings, save_embeddings
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
-KEPT = ("miou", "iou", "kept", "reason", "source_miou", "adapted_miou", "check")
+KEPT = ("miou", "iou", "kept", "source_miou", "adapted_miou", "text_weight")
 DOMAINS = {"dusk": ["day-time", "night-time"], "carla": ["synthetic", "real"]}
-LABELLER = "ViT-B-16"
-
-
-def run(*words: object, log: Path, threads: int = 1) -> dict[str, float]:
-    start = time.monotonic()
-    with log.open("a") as file:
-        process = subprocess.Popen(
-            [*map(str, words)], stdout=file, stderr=file, env=os.environ | {"OMP_NUM_THREADS": str(threads)}
-        )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{words[0]} failed. See {log}")
-    return {
-        "minutes": round((time.monotonic() - start) / 60, 2),
-        "cpu_minutes": round((usage.ru_utime + usage.ru_stime) / 60, 2),
-        "peak_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
-    }
+ROUNDS, POINTS_IN_ROUND = 2, 50
+ON_GPU = ["--set=runtime.cuda_graph=true", "--set=runtime.workers=1", "--set=checkpoint_every=100000"]
 
 
 @dataclass
@@ -52,67 +34,88 @@ class Study:
     repositories: Path
     work: Path
     results: Path
-    threads: int
+    device: str
 
-    def embeddings(self, shift: str, classes: Path, for_masks: bool = False) -> Path:
-        """The paper's attributes for the shift's DOMAINS, or else for real photographs. Masks take day and night."""
-        name = f"{shift}-{LABELLER}" if for_masks else shift
-        table, artifact, log = (self.work / f"{name}.{suffix}" for suffix in ("parquet", "pt", "log"))
-        domains = ["day-time", "night-time"] if for_masks else DOMAINS.get(shift, ["real"])
-        model = ["--model", LABELLER] if for_masks else []
-        with FileLock(self.work / f"{shift}.lock"):
-            if not table.exists():
-                run(BIN / "copt-prompts", "generate", "--source=paper", "--out", table, "--domains", *domains, log=log)
-            if not artifact.exists():
-                run(BIN / "copt-embed", "--classes", classes, "--attributes", table, "--out", artifact, *model, log=log)
+    def run(self, *words: object, beside: Path) -> None:
+        """On one thread, with a log beside what it makes."""
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+        with Path(f"{beside}.log").open("a") as log:
+            if subprocess.run([*map(str, words)], stdout=log, stderr=log, env=environment).returncode:
+                raise RuntimeError(f"{words[0]} failed. See {log.name}")
+
+    def data(self, shift: str, form: str = "unlabelled") -> Path:
+        return data_file(shift, form, self.repositories, self.work)
+
+    def folder(self, shift: str, arm: str, seed: int) -> Path:
+        return self.work / recipe() / f"{shift}-{arm}-{seed}"
+
+    def embeddings(self, shift: str, text: str) -> Path:
+        """From the paper's attributes for the shift's DOMAINS, or else for real photographs; or a control."""
+        table, artifact = self.work / f"{shift}.parquet", self.work / f"{shift}-{text}.pt"
+        embed = "copt-embed", "--classes", self.data(shift), "--out", artifact
+        with FileLock(f"{artifact}.lock"):
+            if artifact.exists():
+                return artifact
+            if text == "described":
+                domains = DOMAINS.get(shift, ["real"])
+                self.run(
+                    "copt-prompts", "generate", "--source=paper", "--out", table, "--domains", *domains, beside=table
+                )
+                self.run(*embed, "--attributes", table, beside=artifact)
+            elif text == "plain":
+                self.run(*embed, "--template", "a photo of a <class>", beside=artifact)
+            else:
+                true = load_embeddings(self.embeddings(shift, "described"))
+                vectors = torch.randn(true.embeddings.shape, generator=torch.Generator().manual_seed(0))
+                save_embeddings(replace(true, embeddings=vectors), artifact)
         return artifact
 
-    def label(self, shift: str, data: Path, role: str, out: Path, *flags: object) -> None:
-        images = [sample.image for sample in split_of(data, role).samples]
-        if not all((out / f"{Path(image).stem}.png").exists() for image in images):
-            words = ["--embeddings", self.embeddings(shift, data, True), "--data", data, "--out", out, "--overwrite"]
-            run(BIN / "copt-label", *images, *words, "--device=cpu", *flags, log=out.with_name(f"{out.name}.log"))
+    def train(self, data: Path, out: Path, seed: int, *flags: object) -> None:
+        settings = [f"--set=runtime.device={self.device}", "--set=report=false", *ON_GPU * (self.device != "cpu")]
+        self.run("copt-train", "--data", data, "--out", out, "--resume", "--seed", seed, *settings, *flags, beside=out)
 
-    def completed_by_text(self, shift: str, data: Path, model: Path) -> dict[str, Any]:
-        """The scores of `copt-label --model` on the validation images, whose label values are their rows."""
-        val, out = split_of(data, "val"), model / "completed"
-        self.label(shift, data, "val", out, "--model", model)
-        masks = (np.asarray(Image.open(out / f"{Path(sample.image).stem}.png")) for sample in val.samples)
-        pairs = zip(map(val.read_label, val.samples), masks, strict=True)
-        iou = class_scores(sum(confusion_matrix(*pair, len(val.classes)) for pair in pairs), val.classes)["iou"]
-        return {"miou": mean_iou(iou), "iou": iou}
+    def correct(self, shift: str, arm: str, seed: int) -> Path:
+        """In rounds, each of which asks with the latest model, and trains it on all answers so far."""
+        model, out, kind = self.folder(shift, "default", seed), self.folder(shift, arm, seed), ARMS[arm].points
+        truth, files = split_of(self.data(shift, "all"), "labelled"), list[Path]()
+        for number in range(1, ROUNDS + 1):
+            ask, rng = out / f"ask-{number}", np.random.default_rng([seed, number])
+            data = with_points(self.data(shift), files, out / "data.yaml", val=False)
+            files.append(out / f"points-{number}.csv")
+            if kind != "random" and not ask.exists():
+                flags = "--points", POINTS_IN_ROUND, "--seed", seed, "--device", self.device, "--out", ask
+                self.run("copt-ask", model, "--data", data, *flags, beside=ask)
+            rows = asked_points(ask / "points.csv") if ask.exists() else random_points(truth, POINTS_IN_ROUND, rng)
+            write_answers(rows, truth, files[-1], 0.1 * (kind == "partly wrong"), rng)
+            data = with_points(self.data(shift), files, out / "data.yaml", val=number == ROUNDS)
+            self.train(data, out / f"round-{number}", seed, "--init", model)
+            model = out / f"round-{number}"
+        return model
 
-    def one(self, shift: str, arm: str, seed: int) -> None:
-        done, (form, flags, *_) = read_results(self.results, recipe()), ARMS[arm]
-        if (shift, arm, seed) in done:
+    def one(self, shift: str, name: str, seed: int, default: Future[None] | None) -> None:
+        """`default` is the run that this one corrects, if that is being made too."""
+        arm, out = ARMS[name], self.folder(shift, name, seed)
+        if (shift, name, seed) in read_results(self.results, recipe()):
             return
-        if arm == "u-net" and (shift, "default", 0) not in done:
-            print(f"{shift} {arm}: left out, as it needs the time of default")
-            return
-        with FileLock(self.work / f"{shift}.lock"):
-            data = data_file(shift, "unlabelled" if form == "plain" else form, self.repositories, self.work)
-            data = plain_copy(data, self.work / f"{shift}-plain") if form == "plain" else data
-        if form == "text":
-            self.label(shift, data, "target", masks_folder(data), "--min-confidence=0.5")
-        out = self.work / recipe() / f"{shift}-{arm}-{seed}"
         out.parent.mkdir(exist_ok=True)
-        if arm == "u-net":
-            default = done[shift, "default", 0]
-            words = [sys.executable, HERE / "unet.py", data, out, default["step_minutes"] * default["threads"]]
+        if arm.points:
+            if default:
+                default.result()
+            out = self.correct(shift, name, seed)
+        elif arm.method == "u-net":
+            self.run(sys.executable, HERE / "unet.py", self.data(shift), out, self.device, beside=out)
         else:
-            words = [BIN / "copt-train", "--data", data, "--out", out, "--resume"]
-            words += ["--seed", seed, "--set", "runtime.device=cpu", *shlex.split(flags)]
-            words += [] if "--method" in flags else ["--embeddings", self.embeddings(shift, data, form == "text")]
-        resumed = (out / "last.pt").exists()
-        usage = run(*words, log=out.with_name(f"{out.name}.log"), threads=self.threads)
+            text = ["--embeddings", self.embeddings(shift, arm.text)] if arm.method == "copt" else []
+            self.train(self.data(shift, arm.form), out, seed, "--preset=own-data-cpu", "--method", arm.method, *text)
         metrics = json.loads((out / "metrics.json").read_bytes())
-        metrics |= self.completed_by_text(shift, data, out) if form == "fewer" else {}
-        row = {"shift": shift, "arm": arm, "seed": seed, "recipe": recipe()} | {key: metrics.get(key) for key in KEPT}
-        row |= {"threads": self.threads, "step_minutes": round(metrics["seconds"] / 60, 2)}
-        row |= {} if resumed else usage  # which would cover only the last part
+        row = {"shift": shift, "arm": name, "seed": seed, "recipe": recipe(), "device": self.device}
         with FileLock(self.work / "results.lock"), self.results.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row) + "\n")
-        print(f"{shift} {arm} {seed}: {row['miou']:.1f}", flush=True)
+            file.write(json.dumps(row | {key: metrics.get(key) for key in KEPT}) + "\n")
+        print(f"{shift} {name} {seed}: {metrics['miou']:.1f}", flush=True)
+        if name != "default":  # each run takes half a gigabyte
+            for path in self.folder(shift, name, seed).rglob("*"):
+                if path.suffix in (".pt", ".safetensors"):
+                    path.unlink()
 
 
 def main() -> None:
@@ -124,18 +127,21 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/shifts"), help="for checkpoints, logs and data files")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
-    parser.add_argument("--threads", type=int, default=1, help="for each run")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
-    folders = options.repositories.resolve(), options.work.resolve()
-    study = Study(*folders, options.results, options.threads)
-    runs = [
-        (shift, arm, seed)
-        for seed, arm, shift in product(options.seeds, options.arms, options.shifts)
-        if seed < ARMS[arm].seeds and shift in ARMS[arm].shifts
-    ]
+    study = Study(options.repositories.resolve(), options.work.resolve(), options.results, options.device)
+    runs: dict[tuple[str, str, int], Future[None]] = {}
     with ThreadPoolExecutor(options.jobs) as pool:
-        list(pool.map(lambda job: study.one(*job), runs))
+        for seed in options.seeds:
+            for arm in options.arms:
+                for shift in options.shifts:
+                    if seed < ARMS[arm].seeds and shift in ARMS[arm].shifts:
+                        runs[shift, arm, seed] = pool.submit(
+                            study.one, shift, arm, seed, runs.get((shift, "default", seed))
+                        )
+    if failures := [f"{key}: {run.exception()!r}" for key, run in runs.items() if run.exception()]:
+        sys.exit("\n".join(failures))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,15 @@
-"""Finding a model's file. It needs no torch, so commands do it first."""
+"""Finding a model's file, and reading how it describes itself. Neither needs torch, so commands do them first."""
 
+import json
 from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from ..errors import UserError
 
 MODEL_NAME = "model.safetensors"
+METADATA_KEY = "copt_uda"
 
 
 def find_model(location: str | Path) -> Path:
@@ -16,3 +21,14 @@ def find_model(location: str | Path) -> Path:
     if not path.exists():
         raise UserError(f"There is no file or run folder {path}.")
     return path
+
+
+def description_in(path: Path) -> dict[str, Any] | None:
+    """None if this is not a model file of copt-uda, and empty if its description is damaged."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return dict(json.loads((file.metadata() or {})[METADATA_KEY]))
+    except (SafetensorError, KeyError):
+        return None
+    except (ValueError, TypeError):
+        return {}

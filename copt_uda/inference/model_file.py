@@ -1,6 +1,5 @@
 """`model.safetensors`: a network with its architecture, classes and preprocessing."""
 
-import json
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from safetensors.torch import save
 from torch.overrides import TorchFunctionMode
 
@@ -26,11 +24,10 @@ from ..models.state import State, load_exactly, read_file, tensors_in
 from ..models.windows import sliding_bands
 from ..precision import has_bfloat16
 from ..schema import Schema
-from .location import MODEL_NAME, find_model
+from .location import METADATA_KEY, MODEL_NAME, description_in, find_model
 from .preprocessing import Preprocessing
 
 FORMAT_VERSION = 3
-_METADATA_KEY = "copt_uda"
 _FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_"}
 """The steps of PyTorch's and timm's random initialisations."""
 _PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**21}
@@ -129,7 +126,7 @@ def save_model(model: Model, path: Path) -> None:
         checksum=_checksum(tensors),
     )
     with atomic_path(path) as scratch:
-        scratch.write_bytes(save(tensors, {_METADATA_KEY: description.model_dump_json()}))
+        scratch.write_bytes(save(tensors, {METADATA_KEY: description.model_dump_json()}))
 
 
 def load_model(location: str | Path) -> Model:
@@ -156,15 +153,7 @@ def load_model(location: str | Path) -> Model:
 
 
 def _read_description(path: Path) -> _Description | None:
-    if path.suffix.lower() != ".safetensors":
+    if (values := description_in(path)) is None:
         return None
-    with safe_open(path, "pt") as file:
-        text = (file.metadata() or {}).get(_METADATA_KEY)
-    if text is None:
-        return None
-    try:
-        values = dict(json.loads(text))
-    except (ValueError, TypeError):
-        values = {}
     check_format_version(values.get("format_version"), FORMAT_VERSION, path, "model")
     return _Description.parse(values, f"The description in {path} is damaged")

@@ -59,7 +59,8 @@ def test_pseudo_labels_follow_the_students_view(flip, monkeypatch):
     before, after = (x[:, 0, 12, 16] - x[:, 0, 12, 10] for x in (crops, images))  # the red ramp's slope
     assert before.abs().max() > 1.5 * before.abs().min()
     zooms = before / after * (-1 if flip else 1)
-    assert 0.9 < zooms.min() < 1.15 and 1.3 < zooms.max() < 1.65
+    assert 0.55 < zooms.min() < 0.75 and 0.85 < zooms.max() < 1.1
+    assert (weights > 0).float().mean() > 0.95 if flip else (weights == 0).float().mean() > 0.2  # beyond the crop
 
 
 def test_scale_jitter_pads_no_target_image_that_fills_the_crop(monkeypatch):

@@ -1,4 +1,4 @@
-"""Drawing points from the cells that were looked at. Each pixel has a known chance, which is higher where it teaches."""
+"""Drawing points from the cells that were looked at. Each pixel has a known chance, higher where it teaches."""
 
 import warnings
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from .cells import Cell
 
 EVEN_SHARE = 0.2
 """This much of the chances is spread evenly, so that no point stands for over five times the mean number of pixels."""
-DOUBT, DISSENT = 3, 1
+DOUBT, DISSENT = 2, 1
 """How much the model's doubt and the text's dissent count, each at its mean, beside a plain pixel's 1."""
 BALANCE = 0.5
 """A predicted class gets points in proportion to this power of its summed merit."""
@@ -76,7 +76,7 @@ def _merit(cells: Sequence[Cell], features: Tensor, positions: Tensor, predicted
         merit += DISSENT * _relative(text.amax(1)[positions] - text[positions, predicted])
     if known.source_features is not None:
         likeness = torch.cat([(some @ known.source_features.T).amax(1) for some in features.split(4096)])
-        merit *= _relative((1 - likeness).clamp_min(0.01))[positions]
+        merit *= (1 - likeness).clamp_min(0.01).sqrt()[positions]
     return merit * torch.cat([cell.inner.flatten() for cell in cells]) ** 2
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import yaml
 from PIL import Image
 
 from copt_uda.classes import ClassSet
@@ -18,6 +17,7 @@ from copt_uda.io.csv_file import as_text_cell
 from copt_uda.io.files import atomic_path
 from copt_uda.io.images import Pixels
 from copt_uda.io.large import release
+from copt_uda.io.yaml_file import as_yaml
 from copt_uda.progress import track
 
 from ..data.labels.points import CANNOT_TELL, COLUMNS
@@ -34,6 +34,7 @@ CLOSE_WINDOWS, WIDE_WINDOWS = 0.25, 2
 CLOSE_SIDE, WIDE_SIDE = 192, 448
 CLOSE_BYTES, WIDE_BYTES = 16_000, 52_000
 """So that a hundred points take under 10 MB."""
+_OF_IMAGES = ("images", "include", "exclude", "bands", "range", "pixel_size")
 
 
 def write_questions(asker: Asker, points: Sequence[Point], folder: Path) -> None:
@@ -105,19 +106,7 @@ def _entries(asker: Asker, points: Path, base: Path, classes: ClassSet) -> dict[
         one | {"labels": Path(labels).as_posix()} for i, one in enumerate(of_images) if one not in of_images[:i]
     ]
     roles = {"target": [one for one in sets if one.get("labels")] + answered, "val": answered}
-    return {
-        role: yaml.safe_dump(
-            start | {role: own if own[1:] else own[0]},
-            sort_keys=False,
-            default_flow_style=None,
-            allow_unicode=True,
-            width=1000,
-        )
-        for role, own in roles.items()
-    }
-
-
-_OF_IMAGES = ("images", "include", "exclude", "bands", "range", "pixel_size")
+    return {role: as_yaml(start | {role: own if own[1:] else own[0]}) for role, own in roles.items()}
 
 
 def _pictures(pixels: Pixels, point: Point, window: float) -> dict[str, Any]:

@@ -12,7 +12,7 @@ PresetOption = Annotated[
     typer.Option(
         metavar="NAME",
         help="demo, camvid-day2dusk, gta2cs, synthia2cs, cs2acdc or cs2dz. Add -dinov2 to any but the first, "
-        "or -512 (for small GPUs) to the last four. With a data file: own-data-cpu or own-data-gpu.",
+        "or -512 (for small GPUs) to the last four. With a data file: own-data-cpu, own-data-gpu or correction.",
     ),
 ]
 DataOption = Annotated[

@@ -125,7 +125,7 @@ class MaskingConfig(Schema):
     mode: Annotated[Literal["target", "source+target"], Word] = "target"
     ratio: Share = 0.7
     block: Interval | None = None
-    zoom: float = Field(1.0, ge=1, le=4)
+    zoom: float = Field(1.0, ge=0.25, le=4)
     mirror: bool = False
 
 

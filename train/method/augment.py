@@ -69,10 +69,10 @@ def class_mask(labels: Tensor, chosen: Tensor) -> Tensor:
     return chosen.gather(1, labels.flatten(1)).view_as(labels)
 
 
-def view(maps: Tensor, affine: Tensor, mode: str) -> Tensor:
-    """The part of each of the `maps` that its `affine` (N×2×3) selects, resampled to the maps' size."""
+def view(maps: Tensor, affine: Tensor, mode: str, outside: str = "reflection") -> Tensor:
+    """The square of each of the `maps` that its `affine` (N×2×3) selects, resampled to the maps' size."""
     grid = F.affine_grid(affine.to(maps.dtype), list(maps.shape), align_corners=False)
-    return F.grid_sample(maps, grid, mode, padding_mode="border", align_corners=False)
+    return F.grid_sample(maps, grid, mode, padding_mode=outside, align_corners=False)
 
 
 def hide_blocks(images: Tensor, keep: Tensor) -> Tensor:

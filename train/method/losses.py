@@ -25,7 +25,7 @@ def pixel_loss(logits: Tensor, labels: Tensor, weights: Tensor | None, dice: flo
 
 
 def labelled_weights(labels: Tensor) -> Tensor:
-    """Pixel weights that make the loss each crop's mean over its labelled pixels, so that a point counts like a mask."""
+    """Pixel weights that make the loss each crop's mean over its labelled pixels, however few they are."""
     labelled = labels != IGNORE
     return labelled * (labelled[0].numel() / labelled.sum((1, 2), keepdim=True).clamp_min(1))
 

@@ -130,8 +130,10 @@ class Masked(Pass):
             whole = torch.cat([images.source[:half], images.target[:half]])
             labels = torch.cat([images.labels[:half], pseudo.labels[:half]])
             weights = torch.cat([torch.ones_like(pseudo.weights[:half]), pseudo.weights[:half]])
-        if masking.zoom > 1 or masking.mirror:
+        if masking.zoom != 1 or masking.mirror:
             whole = augment.view(whole, draws.masked_view, "bilinear").contiguous(memory_format=torch.channels_last)
-            seen = augment.view(torch.stack([labels.to(weights.dtype), weights], 1), draws.masked_view, "nearest")
+            outside = "reflection" if self.plan.data.flip else "zeros"  # a mirror image may be of another class
+            both = torch.stack([labels.to(weights.dtype), weights], 1)
+            seen = augment.view(both, draws.masked_view, "nearest", outside)
             labels, weights = seen[:, 0].long(), seen[:, 1]
         return View(augment.hide_blocks(whole, draws.keep_blocks), labels, weights, draws.corners[2])

@@ -13,6 +13,7 @@ from copt_uda.schema import plain_key
 from ..config.schema import Config, Settings, flatten
 from ..config.stored import read_settings
 from ..data.listing.data_sets import DataSet, data_set
+from .continuing import CORRECTION, Continuing
 
 PAPER_CROP = 1024
 _PRESETS = files("copt_uda.train.planning.presets")
@@ -62,10 +63,12 @@ def choose_config(
     began = _read_file(resumed)[0] if resumed else {}
     origin = f"The settings (with {file}) cannot be used" if file else "The settings cannot be used"
     Config.of(from_file | typed, origin)  # a typing error need not wait for PyTorch, which may choose the preset
-    name, reason = _choose_preset(began | from_file | typed, named=bool(file or data))
-    of_preset = _read_preset(name)
+    given = began | from_file | typed
+    continuing = None if began or by_a_run else Continuing.of(given)
+    name, reason = _choose_preset(given, named=bool(file or data), corrects=bool(continuing and continuing.corrects))
+    of_preset = _read_preset(name) | (continuing.settings(name) if continuing else {})
     if resumed and name == began.get("preset"):
-        values = began | from_file | typed
+        values = given
     elif by_a_run:
         values = _over(from_file, typed)
     else:
@@ -136,9 +139,11 @@ def _data_setting(data: str | Path | None) -> Settings:
     return {"data.file" if path.is_file() or path.suffix.lower() in YAML_SUFFIXES else "data.root": str(path)}
 
 
-def _choose_preset(given: Settings, named: bool) -> tuple[str, str]:
+def _choose_preset(given: Settings, named: bool, corrects: bool) -> tuple[str, str]:
     if given.get("preset"):
         return plain_key(given["preset"]).replace("_", "-"), ""
+    if corrects:
+        return CORRECTION, "as the run starts from a model and the target has labels"
     if given.get("data.file"):
         from copt_uda.devices import pick_device
 

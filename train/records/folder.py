@@ -18,6 +18,7 @@ from copt_uda.io.yaml_file import as_yaml, read_yaml_mapping
 
 from ..config.schema import Config
 from ..config.stored import RunSettings
+from ..planning.continuing import CORRECTION
 
 METRICS_VERSION = 1
 RUNS = Path("runs")
@@ -112,7 +113,8 @@ def _as_texts(row: dict[str, float]) -> list[str]:
 
 def default_folder(request: Config, resume: bool) -> Path:
     """`runs/<preset or data file>-<method>`, numbered if that is taken. To resume, the last that holds this run."""
-    name = f"{Path(request.data.file).stem if request.data.file else request.preset}-{request.method}"
+    ending = CORRECTION if request.preset == CORRECTION else request.method
+    name = f"{Path(request.data.file).stem if request.data.file else request.preset}-{ending}"
     matches = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", path.name) for path in RUNS.glob("*"))
     taken = {int(match[1] or 1): RUNS / match[0] for match in matches if match}
     if resume and taken:

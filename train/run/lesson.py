@@ -50,7 +50,8 @@ def take_lesson(loader: Loader) -> Lesson | None:
         ) from None
 
     counts = np.zeros((len(names), len(names)))
-    for part in islice(labelled_parts(loader, loader.data.source, SOURCE_PARTS, "Testing the text"), SOURCE_PARTS):
+    parts = labelled_parts(loader, loader.data.taught[0], SOURCE_PARTS, "Testing the text")
+    for part in islice(parts, SOURCE_PARTS):
         counts += confusion_matrix(part.values, _read(scorer, part).argmax(0).byte().numpy(), len(names))[:, :-1]
     seen = counts.any(1)
     shares = counts[seen] / counts[seen].sum(1, keepdims=True)

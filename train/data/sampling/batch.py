@@ -102,7 +102,7 @@ def draw(rng: np.random.Generator, plan: Plan, network: Network, label_values: n
 
 
 def _draw_view(rng: np.random.Generator, plan: Plan) -> Tensor:
-    """A square part of the crop, mirrored if that is asked for and the data allows it."""
+    """A square within the crop or round it, mirrored if that is asked for and the data allows it."""
     mirrored = plan.masking.mirror and plan.data.flip
     side = plan.masking.zoom ** -rng.random((plan.batch_size, 1, 1))
     middle = (1 - side) * rng.uniform(-1, 1, (plan.batch_size, 2, 1))

@@ -89,7 +89,7 @@ class Cropper:
         return Box(*(slice(start, min(start + crop, side)) for start, side in starts))
 
     def _aimed_box(self, decoded: DecodedImage, size: Size, wanted: int | None, rng: np.random.Generator) -> Box:
-        """Round a random pixel of the class, however small. Without one, on a tile's data, on sparse labels, or anywhere."""
+        """Round a random pixel of the class, however small. Or else on a tile's data, sparse labels or anywhere."""
         pixel = None if wanted is None else decoded.random_pixel(wanted, rng)
         if pixel is None and (self.tiles or decoded.sparse):
             pixel = decoded.random_pixel(None, rng)

@@ -11,7 +11,7 @@ loss: {over_labelled: true}
 dice: {weight: 1}
 teacher: {start: 0.65, decay: null, threshold: 0.9, text: true}
 mix: {weight: null}
-masking: {ratio: 0.3, zoom: 1.5, mirror: true}
+masking: {ratio: 0.3, zoom: 0.625, mirror: true}
 colour: {kind: camera, hue_probability: 0.25, blur_probability: 0.3, source: true}
 copt: {centred: true}
 runtime: {prediction_precision: null}
