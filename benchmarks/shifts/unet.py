@@ -26,7 +26,7 @@ from copt_uda.train.planning.inputs import read_inputs
 from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_iou
 
 RATE, BATCH = 5e-4, 4
-STEPS = 1200
+STEPS = 750
 """As many as one AVX2 core makes in the time of the default's steps."""
 
 

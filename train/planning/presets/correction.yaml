@@ -6,7 +6,7 @@ check_images: 4
 model: {encoder: dinov2-small, head_width: 64, detail_path: null, freeze_blocks: null, freeze_statistics: null}
 data: {crop: 224, overlap: 0.0625, crops: aimed, max_class_share: null, centred_labels: true, scale_jitter: 1.57}
 rare_classes: {share: 0.5, weighting: root, min_pixels: 0, crop_pixels: 0}
-optimizer: {lr: 3e-5, head_lr: 2e-3}
+optimizer: {lr: 1e-5, head_lr: 6e-4}
 loss: {over_labelled: true}
 dice: {weight: 1}
 teacher: {decay: null, threshold: 0.9}
