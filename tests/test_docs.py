@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 from commands import ok
 from samples import own_data
 
@@ -21,8 +22,15 @@ def blocks(page, language):
 def test_from_two_folders_to_a_model_and_its_use_from_python():
     own_data(images=1)
     Path("data.yaml").write_text(blocks("own-data.md", "yaml")[0])
+    entries = iter(blocks("own-data.md", "yaml")[1:])
     for line in "".join(blocks("own-data.md", "sh")).splitlines():
-        ok(line, *(["--steps", 1, "--set", "data.crop=42"] if line.startswith("copt-train") else []))
+        said = ok(line, *(["--steps", 1, "--set", "data.crop=42"] if line.startswith("copt-train") else [])).out
+        if line.startswith("copt-ask"):
+            content, entry = yaml.safe_load(Path("data.yaml").read_text()), yaml.safe_load(next(entries))
+            Path("data.yaml").write_text(yaml.safe_dump(content | entry))
+            points = Path(*(one["labels"] for one in entry.values()))
+            points.write_bytes(points.read_bytes().replace(b",,", b",car,"))
+    assert "from 300 points" in said
     assert Path("predictions/0_overlay.jpg").exists() and Path("runs/mine/report.html").exists()
 
     namespace = {}
