@@ -1,8 +1,16 @@
-"""The README's picture, from a finished demo run: python benchmarks/demo_picture.py runs/demo-copt docs/demo.png"""
+"""The docs' pictures, from a finished demo run: python benchmarks/demo_picture.py runs/demo-copt docs
+
+The one of copt-ask's page needs Chromium.
+"""
 
 import json
+import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 from copt_uda import Segmenter
 from copt_uda.inference.masks import colourise
@@ -13,7 +21,7 @@ SCENES = 2
 """The first of each set."""
 
 
-def main(run: Path, out: Path) -> None:
+def before_and_after(run: Path, out: Path) -> None:
     metrics = json.loads((run / "metrics.json").read_bytes())
     models = [Segmenter.load(run / name, "cpu") for name in ("source.safetensors", "model.safetensors")]
     source, val = (named_split(f"demo/{part}", Path(), labelled=True) for part in ("source", "val"))
@@ -30,5 +38,18 @@ def main(run: Path, out: Path) -> None:
         save_png(figure, out)
 
 
+def page_of_points(run: Path, out: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        subprocess.run([Path(sys.executable).with_name("copt-ask"), run, "--out", folder], check=True)
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_viewport_size({"width": 860, "height": 480})
+        page.goto(Path(folder, "index.html").as_uri())
+        for _ in range(12):
+            page.keyboard.press("Space")
+        page.screenshot(path=out, full_page=True)
+
+
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    demo, docs = map(Path, sys.argv[1:])
+    before_and_after(demo, docs / "demo.png")
+    page_of_points(demo, docs / "ask.png")

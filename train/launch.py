@@ -128,7 +128,9 @@ def _begin(run: Run, step: AdaptationStep, done: int) -> None:
         notice("The whole encoder is frozen, so the CoPT loss and the feature distance train nothing.")
     counts = []
     for role, survey in surveys_in_use(plan, run.data).items():
-        counts.append(f"{len({one.image for one in survey.split.samples}):,} {'labelled target' if role == 'labelled' else role}")
+        counts.append(
+            f"{len({one.image for one in survey.split.samples}):,} {'labelled target' if role == 'labelled' else role}"
+        )
     device = f"{processes.count} × {processes.device.type}" if processes.count > 1 else processes.device
     say(
         f"Training {plan.model.encoder}{' with HRDA' if plan.model.hrda else ''} by {plan.method} on {device} "

@@ -9,6 +9,7 @@ from copt_uda.train import Config, make_config
 from copt_uda.train.config.stored import shaping
 
 RESULTS = Path(__file__).with_name("results.jsonl")
+INTERVALS = RESULTS.with_name("intervals.jsonl")
 SHIFTS = ("carla", "kitti", "dusk", "cells", "aerial", "weeds", "retina")
 STREETS = SHIFTS[:3]
 

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from arms import SHIFTS, recipe
+from arms import INTERVALS, SHIFTS, recipe
 from forms import split_of
 
 from copt_uda.inference.location import find_model
@@ -20,7 +20,6 @@ from copt_uda.train.scoring.intervals import Answered, estimates
 from copt_uda.train.scoring.request import Request
 from copt_uda.train.scoring.scores import class_scores, confusion_matrix, mean_iou
 
-COVERAGE = Path(__file__).with_name("intervals.jsonl")
 DRAWS = {100: 50, 300: 200, 1000: 20}
 """For each number of points."""
 
@@ -74,7 +73,7 @@ def main() -> None:
     confusion, draws = simulate(work / recipe() / f"{shift}-default-0", data, all_labels, options.device)
     classes = split_of(all_labels, "labelled").classes
     row = {"shift": shift, "recipe": recipe()} | {n: coverage(confusion, own, classes) for n, own in draws.items()}
-    with COVERAGE.open("a", encoding="utf-8") as file:
+    with INTERVALS.open("a", encoding="utf-8") as file:
         file.write(json.dumps(row) + "\n")
 
 

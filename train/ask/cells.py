@@ -26,6 +26,7 @@ from ..scoring.scores import read_as_predicted
 BLOCKS = 56
 """Along a window's side. The pixels of a block share one chance of being drawn."""
 WHOLE_IMAGE_WINDOW = 512
+"""The largest, for a model that has no windows."""
 
 Mask = NDArray[np.bool_]
 
@@ -58,10 +59,10 @@ class Cells:
     ):
         """`answered` gives the pixels of a box in the survey's image of that index whose class is known, if any is."""
         self.model, self.survey, self.range, self.answered = model, survey, value_range, answered
-        self.window = model.preprocessing.window or WHOLE_IMAGE_WINDOW
         sizes = [
             model.preprocessing.working_size((w, h), survey.pixel_size(i)) for i, (w, h) in enumerate(survey.sizes)
         ]
+        self.window = model.preprocessing.window or min(-(-int(np.max(sizes)) // 32) * 32, WHOLE_IMAGE_WINDOW)
         self.scales = np.array(sizes)[:, ::-1] / survey.sizes[:, ::-1]
         self.grids = np.minimum(-(-np.array(sizes) // self.window), survey.sizes)[:, ::-1]
         self.ends = self.grids.prod(1).cumsum()
