@@ -49,7 +49,7 @@ def test_a_run_without_val_names_the_command_which_asks_about_its_own_target():
     assert "no answers" in refused_with("ask/points.csv")
 
     before = files_below("ask")
-    assert "--out ask-2" in refused(command) and files_below("ask") == before
+    assert "--out ask-2 --seed 2" in refused(command) and files_below("ask") == before
     assert "1 to 1,000" in refused("copt-ask run --points 1001 --out more")
     ok(f"{command} --out again")
     ok(f"{command} --out other --seed 1")
@@ -91,6 +91,18 @@ def test_a_mosaic_is_asked_about_only_where_it_has_data_and_no_answer():
     Path("data.yaml").write_text(start + "target: {images: mosaic.tif}")
     ok("copt-ask run --points 50 --out remembered")
     assert places("remembered/points.csv") == places("ask/points.csv")
+
+
+def test_the_names_of_several_sets_images_are_read_back():
+    shutil.copytree("night", "extra/night")
+    sets = "[{images: night LABELS}, {images: extra/night LABELS}, {images: val/images/0.png LABELS}]"
+    start = DATA_FILE.replace("val/masks", "absent").replace("{images: night}", sets)
+    Path("data.yaml").write_text(start.replace("LABELS", ""))
+    ok(ASK)
+    Path("points.csv").write_bytes(Path("ask/points.csv").read_bytes().replace(b",,", b",car,"))
+    Path("data.yaml").write_text(start.replace("LABELS", ", labels: points.csv").replace("absent", "val/masks"))
+    target = json.loads(ok("copt-data check --data data.yaml --json").out)["target"]
+    assert target["labelled"] == 7 and target["pixels"]["car"] == 100
 
 
 def test_a_hundred_points_in_pure_noise_take_under_10_mb():

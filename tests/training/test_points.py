@@ -12,7 +12,7 @@ from commands import ok, refused
 from samples import DATA_FILE, NAMES, TRAIN, class_set, log_rows, metrics, own_data, random_model, save, scene
 
 from copt_uda import Segmenter
-from copt_uda.classes import IGNORE
+from copt_uda.classes import CITYSCAPES, IGNORE
 from copt_uda.train import make_config
 from copt_uda.train.config.plan import architecture_of
 from copt_uda.train.data.labels import points
@@ -21,7 +21,14 @@ from copt_uda.train.data.sampling.loader import Loader
 from copt_uda.train.planning.inputs import read_inputs
 from copt_uda.train.scoring.intervals import Answered, estimates
 
-CLEAN = "image,x,y,class,weight\n0.png,12,5,road,10\n0.png,63,47,person,2.5\n1.png,0,0,car,7\n2.png,3,3,ignore,1\n2.png,4,4,,1\n"
+CLEAN = """\
+image,x,y,class,weight
+0.png,12,5,road,10
+0.png,63,47,person,2.5
+1.png,0,0,car,7
+2.png,3,3,ignore,1
+2.png,4,4,,1
+"""
 IN_TARGET = DATA_FILE.replace("{images: night}", "{images: night, labels: points.csv}")
 IN_VAL = DATA_FILE.replace("labels: val/masks", "labels: points.csv")
 
@@ -160,6 +167,7 @@ def test_points_correct_a_model_with_no_source_and_are_then_refused_for_scoring_
     said = ok(f"copt-train --data only.yaml --init given.safetensors --steps 60 {learn}")
     assert "Preset correction" in said.out and "too high" not in said.text
     assert metrics("runs/only-correction")["miou"] > metrics("wrong")["miou"] + 15
+    ok("copt-compare runs")
     given, corrected = (Segmenter.load(path).model for path in ("given.safetensors", "runs/only-correction"))
     assert (given.classes, given.preprocessing) == (corrected.classes, corrected.preprocessing)
 
@@ -200,6 +208,26 @@ def test_scores_on_points_go_by_their_weights_and_come_with_intervals():
     assert f"({low:.1f} to {high:.1f})" in page and "3, too few to judge" in page
 
 
+def test_two_rounds_may_not_contradict_each_other():
+    for name in ("road", "car"):
+        Path(f"{name}.csv").write_text(f"image,x,y,class\n0.png,1,1,{name}\n")
+    sets = "[{images: night, labels: road.csv}, {images: night, labels: car.csv}]"
+    Path("data.yaml").write_text(DATA_FILE.replace("{images: night}", sets))
+    assert "car.csv, line 2 gives a point another class than road.csv, line 2" in refused(TRAIN)
+
+
+def test_a_correction_keeps_a_stated_range_and_says_which_classes_it_loses():
+    save("deep/0.png", scene(0)[0][:, :, 0].astype(np.uint16) * 40)
+    Path("data.yaml").write_text(DATA_FILE.replace("{images: night}", "{images: deep, range: [0, 12000]}"))
+    ok(f"{TRAIN} --steps 1 --out first")
+    Path("points.csv").write_text("image,x,y,class\n0.png,1,1,car\n")
+    Path("data.yaml").write_text("classes: [road, car]\ntarget: {images: deep, labels: points.csv}")
+    command = "copt-train --data data.yaml --init first --steps 1 --set report=false"
+    assert "nothing to train on" in refused(f"{command} --set data.labelled_share=0")
+    assert "loses person" in ok(f"{command} --out second").err
+    assert Segmenter.load("second").model.preprocessing.range == (0, 12000)
+
+
 def test_val_may_not_mix_masks_and_points():
     true_points("points.csv", 2, 5)
     random_model(classes=class_set((0, 1, 7)))
@@ -221,4 +249,6 @@ def test_intervals_hold_the_truth_and_narrow_with_more_points():
     found = [drawn(100) for _ in range(200)]
     assert 0.9 <= np.mean([one["miou_interval"][0] < miou < one["miou_interval"][1] for one in found]) < 1
     assert 0.9 <= np.mean([one["area_interval"]["car"][0] < 13 < one["area_interval"]["car"][1] for one in found]) < 1
+    perfect = Answered.of(np.array([np.arange(900) % 3, np.arange(900) % 3, np.ones(900)]))
+    assert estimates(perfect, CITYSCAPES)["miou_interval"][0] > 99  # classes that do not occur do not count
     assert np.ptp(drawn(1600)["miou_interval"]) < np.ptp(found[0]["miou_interval"]) / 3

@@ -13,6 +13,7 @@ def is_taken(folder: Path) -> bool:
     return (folder / POINTS_NAME).exists() or (folder / PAGE_NAME).exists()
 
 
-def free_folder() -> Path:
-    folders = (Path(f"{DEFAULT_FOLDER}-{number}") if number > 1 else DEFAULT_FOLDER for number in count(1))
-    return next(folder for folder in folders if not is_taken(folder))
+def new_round() -> list[str]:
+    """The options that give copt-ask a free folder and, if that is not its first, other points."""
+    number = next(n for n in count(1) if not is_taken(Path(f"{DEFAULT_FOLDER}-{n}") if n > 1 else DEFAULT_FOLDER))
+    return ["--out", f"{DEFAULT_FOLDER}-{number}", "--seed", str(number)] if number > 1 else []

@@ -13,6 +13,8 @@ from copt_uda.errors import UserError
 from copt_uda.io.images import Pixels
 
 from ..data.dataset import refuse_problems, survey_role
+from ..data.labels.points import SUFFIXES
+from ..data.listing.sets import Role
 from ..data.listing.split import Sample
 from ..data.sampling.crops import Box
 from ..data.trained_points import points_among
@@ -49,7 +51,9 @@ class Asker:
         """By image file: the target's labels, and the points of `val`."""
         labelled: dict[str, list[Sample]] = {}
         catalogue = self.evaluation.catalogue
-        for role in ("labelled", "val") if catalogue.file else ():
+        val_labels = [one.labels or "" for one in catalogue.file.val] if catalogue.file else []
+        roles: list[Role] = ["labelled", "val"]
+        for role in roles if any(name.lower().endswith(SUFFIXES) for name in val_labels) else roles[:1]:
             split = catalogue.split(role)
             if split and split.problems:
                 raise UserError("\n  ".join(["The data cannot be used:", *split.problems[:10]]))

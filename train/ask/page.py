@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 from collections.abc import Sequence
+from itertools import permutations, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ def write_questions(asker: Asker, points: Sequence[Point], folder: Path) -> None
         cells=[*map(_cell, classes.names), CANNOT_TELL],
         place=folder / POINTS_NAME,
         data=data.name,
+        has_file=bool(catalogue.file),
         entries=_entries(asker, folder / POINTS_NAME, data.parent, classes),
         train=quoted("copt-train", "--data", _nearby(data), "--init", model),
         score=quoted("copt-eval", model, "--data", _nearby(data)),
@@ -74,9 +76,13 @@ def write_questions(asker: Asker, points: Sequence[Point], folder: Path) -> None
 
 def image_names(split: Split) -> list[str]:
     """Each image's path below its set's folder or, with several folders, below the one that they all lie in."""
-    folders = [Path(one.folder).absolute() for one in split.sets]
-    top = os.path.commonpath([os.path.normpath(path.parent if path.is_file() else path) for path in folders])
-    return [os.path.relpath(sample.image, top).replace(os.sep, "/") for sample in split.samples]
+    images = [Path(os.path.abspath(sample.image)) for sample in split.samples]  # noqa: PTH100 (links stay as named)
+    paths = (Path(os.path.abspath(one.folder)) for one in split.sets)  # noqa: PTH100
+    folders = {(path.parent if path.is_file() else path).parts for path in paths}
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
+    if any(other[len(other) - len(one) + shared :] == one[shared:] for one, other in permutations(folders, 2)):
+        shared = max(shared - 1, 0)  # or `night/1.png` could also mean `extra/night/1.png`
+    return ["/".join(image.parts[shared:]) for image in images]
 
 
 def _cell(text: str) -> str:

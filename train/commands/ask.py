@@ -9,7 +9,7 @@ from copt_uda.cli import new_app, quoted, run, say
 from copt_uda.commands import DeviceOption, ModelArgument
 from copt_uda.errors import UserError
 
-from ..ask import DEFAULT_FOLDER, MAX_POINTS, PAGE_NAME, POINTS_NAME, free_folder, is_taken
+from ..ask import DEFAULT_FOLDER, MAX_POINTS, PAGE_NAME, POINTS_NAME, is_taken, new_round
 
 app = new_app()
 
@@ -30,7 +30,8 @@ def ask(
     if not 1 <= points <= MAX_POINTS:
         raise UserError(f"--points takes 1 to {MAX_POINTS:,}. For more, ask again with another --out and --seed.")
     if is_taken(out) or out.is_file():
-        raise UserError(f"{out} is taken, and may hold answers. Choose another folder: --out {quoted(free_folder())}")
+        options = quoted(*new_round() or ["--out", DEFAULT_FOLDER, "--seed", seed + 1])
+        raise UserError(f"{out} is taken, and may hold answers. For other points in another folder, give {options}")
 
     from copt_uda.inference.location import find_model
 

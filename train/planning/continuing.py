@@ -38,8 +38,12 @@ class Continuing:
         return any(one.labels for one in self.file.target)
 
     def settings(self, preset: str) -> Settings:
-        """The model has had its opening phase. A correction keeps its windows too."""
+        """The model has had its opening phase. A correction keeps its windows too, and any range stated for it."""
         rule = self.model.get("preprocessing", {})
-        windows = {"data.overlap": rule.get("overlap"), "data.sliding": bool(rule.get("window"))}
-        windows |= {"data.crop": rule["window"]} if rule.get("window") else {}
-        return {"teacher.start": 0} | (windows if preset == CORRECTION else {})
+        kept = {"data.overlap": rule.get("overlap"), "data.sliding": bool(rule.get("window"))}
+        kept |= {"data.crop": rule["window"]} if rule.get("window") else {}
+        if rule.get("range_stated") and not any(one.range for one in [self.file, *self.file.target]):
+            kept["data.target_range"] = rule.get("range")
+        if not self.file.source:  # the model's own labels for the target keep what a few points do not show
+            kept |= {"method": "mic", "steps": 100}
+        return {"teacher.start": 0} | (kept if preset == CORRECTION else {})

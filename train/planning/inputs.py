@@ -18,6 +18,7 @@ from ..config.stored import ARCHITECTURE, canonical
 from ..data.dataset import Data, load_data
 from ..data.framing import choose_framing, scale_lines
 from ..data.listing.catalogue import Catalogue
+from .continuing import CORRECTION
 from .rules import Facts, resolve
 
 
@@ -39,12 +40,18 @@ def read_inputs(
         raise UserError(f"feature_distance.classes names {listing(unknown)}, which the data's classes do not.")
 
     if data.labelled and not plan.data.labelled_share:
+        if not data.source:
+            raise UserError("There is no source, so data.labelled_share=0 would leave nothing to train on. Raise it.")
         notice("The target's labels are not used, as data.labelled_share is 0.")
         data.labelled = None
     for remark in data.notices:
         notice(remark)
     if not saved:
         _say_what_was_inherited(request, plan, init)
+        if init and (dropped := [name for name in init.classes.names if data.classes.indices([name]) == [None]]):
+            notice(f"The new model loses {listing(dropped, 20)}, which the data's classes do not name.")
+        if plan.preset == CORRECTION and plan.embeddings and not plan.uses_embeddings:
+            notice("A correction does not use the embeddings. For a full run with them, name an own-data --preset.")
         say("\n".join(scale_lines(plan.data, data.surveys, reason)))
         if artifact:
             _compare_domains(artifact, plan.data.domains)

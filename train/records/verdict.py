@@ -63,7 +63,7 @@ class Verdict:
             return ""
         return (
             f"The model has not learnt {listing(self.not_learnt, 20)}: it scores under {LEARNT} IoU on images that it "
-            "was trained on. Check the masks with copt-data check, then try more --steps, or a larger data.size "
+            "was trained on. Check the labels with copt-data check, then try more --steps, or a larger data.size "
             "(for tiles, data.scale)."
         )
 

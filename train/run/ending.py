@@ -7,7 +7,7 @@ from typing import Any
 from copt_uda.cli import quoted, say
 from copt_uda.inference.model_file import save_model
 
-from ..ask import DEFAULT_FOLDER, free_folder
+from ..ask import new_round
 from ..method.text_teacher import Lesson
 from ..records.fingerprints import describe, surveys_in_use
 from ..records.verdict import UNKNOWN, Verdict, collapse
@@ -90,8 +90,8 @@ def _write(run: Run, trained: Trained, verdict: Verdict, metrics: dict[str, Any]
         say(f"Warning: {verdict.warning}")
     say(f"Finished. See {folder.model}" + (f" and {folder.report}" if run.plan.report else ""))
     if run.data.target and not run.data.val:
-        out = [] if free_folder() == DEFAULT_FOLDER else ["--out", free_folder()]
-        say(f"To measure it, name the class at 300 points: {quoted('copt-ask', folder.path, '--points', 300, *out)}")
+        command = quoted("copt-ask", folder.path, "--points", 300, *new_round())
+        say(f"To measure it, name the class at 300 points: {command}")
     return folder.read_metrics()
 
 

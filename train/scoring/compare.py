@@ -90,7 +90,7 @@ def _read(folder: RunFolder, metrics: dict[str, Any]) -> Run:
     for role in [role for role in ("source", "target", "labelled") if role in metrics]:
         settings[f"{role} images"] = metrics[role]["fingerprint"][:8]
         settings |= {f"{role} labels": metrics[role]["labels"][:8]} if "labels" in metrics[role] else {}
-    settings["bands and ranges"] = [metrics[role].get("reading", []) for role in ("source", "val")]
+    settings["bands and ranges"] = [metrics.get(role, {}).get("reading", []) for role in ("source", "val")]
     if "labels" not in metrics["val"] and config.data.file and folder.checkpoint.exists():  # a run of version 0.2.0
         settings["label values"] = read_file(folder.checkpoint, "a checkpoint")["inputs"]["label_values"]
     settings["labelled target images"] = metrics["labelled"]["images"] if "labelled" in metrics else 0

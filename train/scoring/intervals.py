@@ -56,7 +56,7 @@ def estimates(sample: Answered, classes: ClassSet) -> dict[str, Any]:
     shares, answers = 100 * totals.sum(1) / totals.sum(), involved[0].sum(1).astype(int)
     names = list(enumerate(classes.names))
     return {
-        "miou_interval": _interval(iou.mean(0), found[seen].mean()),
+        "miou_interval": _interval(iou[seen].mean(0), found[seen].mean()),
         "iou_interval": {name: _interval(iou[i], found[i]) if seen[i] else None for i, name in names},
         "area": {name: float(shares[i]) for i, name in names},
         "area_interval": {name: _interval(area[i], shares[i]) for i, name in names},

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -47,20 +47,21 @@ class Points:
     weights: NDArray[np.float64] | None
 
     @classmethod
-    def of(cls, path: Path, answers: list[Answer], indices: Mapping[str, int]) -> "Points":
-        """`indices` has the class index for each `class_key` that an answer may use."""
+    def of(cls, path: Path, answers: list[Answer], indices: Mapping[str, int], names: Sequence[str]) -> "Points":
+        """`indices` has the class index for each `class_key` that an answer may use, and `names` are the classes'."""
         index_of = {name: indices.get(class_key(name)) for name in {answer.name for answer in answers}}
         firsts: dict[tuple[int, int], Answer] = {}
         for answer in answers:
             where, first = f"{path}, line {answer.line}", firsts.setdefault((answer.x, answer.y), answer)
             if index_of[answer.name] is None:
-                raise UserError(f"{where} has the unknown class {answer.name[:60]!r}. Use {listing(indices, 30)}.")
+                known = listing([CANNOT_TELL, *names], 30)
+                raise UserError(f"{where} has the unknown class {answer.name[:60]!r}. Use one of {known}.")
             if index_of[first.name] != index_of[answer.name]:
                 raise UserError(
                     f"{where} calls a point {answer.name!r} that line {first.line} calls {first.name!r}. Keep one."
                 )
-        lines, x, y, names, weights = zip(*firsts.values(), strict=True)
-        chosen = np.array([index_of[name] for name in names], np.uint8)
+        lines, x, y, given, weights = zip(*firsts.values(), strict=True)
+        chosen = np.array([index_of[name] for name in given], np.uint8)
         return cls(path, np.array(lines), np.array(x), np.array(y), chosen, np.array(weights) if weights[0] else None)
 
     def __call__(self, encoding: LabelEncoding, image: Header) -> Labels:

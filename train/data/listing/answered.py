@@ -1,7 +1,7 @@
 """Which image each row of a points file is about. Several sets may share one file."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from copt_uda.classes import IGNORE, ClassSet, class_key
@@ -12,6 +12,7 @@ from copt_uda.io.folders import file_name
 from ..labels.encoding import HOLE, LabelEncoding
 from ..labels.points import CANNOT_TELL, Answer, Points, read_answers
 from .pairing import grouped, name_key
+from .split import Sample
 
 
 def _key(name: str) -> str:
@@ -46,7 +47,7 @@ class PointsFile:
                     break
         indices = {class_key(name): index for index, name in enumerate(classes.names)} | {CANNOT_TELL: IGNORE}
         indices |= {key: i for key, i in encoding.names.items() if key not in (*indices, HOLE, "background")}
-        return {file: Points.of(self.path, sorted(rows), indices) for file, rows in answers.items()}
+        return {file: Points.of(self.path, sorted(rows), indices, classes.names) for file, rows in answers.items()}
 
     def problems(self) -> Iterator[str]:
         """Once every set has taken its points."""
@@ -56,3 +57,18 @@ class PointsFile:
                 yield f"{where}, which `images` does not hold. It has names such as {listing(self.examples[:2])}."
             elif len(self.meant[name]) > 1:
                 yield f"{where}, which may be {listing(sorted(self.meant[name]), 3)}. Put its folder before the name."
+
+
+def contradictions(samples: Iterable[Sample]) -> Iterator[str]:
+    """Between the files of several rounds."""
+    rounds: dict[str, list[Points]] = {}
+    for sample in samples:
+        if sample.points:
+            rounds.setdefault(sample.image, []).append(sample.points)
+    for several in (own for own in rounds.values() if own[1:]):
+        firsts: dict[tuple[int, int], tuple[int, str]] = {}
+        for points in several:
+            for x, y, index, line in zip(points.x, points.y, points.indices, points.lines, strict=True):
+                first, where = firsts.setdefault((x, y), (index, f"{points.path}, line {line}"))
+                if first != index:
+                    yield f"{points.path}, line {line} gives a point another class than {where} does. Keep one."

@@ -110,6 +110,8 @@ def _sets(file: DataFile, path: Path, role: Role) -> list[ImageSet]:
             moved = moved_to(folder, [base, Path()])
             image_set.if_missing = f"Check the path in {path}, which is relative to that file."
             image_set.if_missing += f" There is a {moved}." if moved else ""
+            if role == "source" and any(other.labels for other in file.target):
+                image_set.if_missing += " To correct a model with --init, you may remove `source` instead."
         if folders.labels or role != "labelled":
             sets.append(image_set)
     return sets

@@ -19,7 +19,7 @@ from ..labels.encoding import LabelEncoding, Reader
 from ..labels.formats import FILE_PER_IMAGE, FILE_PER_SET, MASKS, Format
 from ..labels.masks import MASK_EVENNESS
 from ..labels.shapes import no_shapes
-from .answered import PointsFile
+from .answered import PointsFile, contradictions
 from .pairing import files_named, grouped, pair, stem_key
 from .selection import evenness_of, files_but, masks_among, without_previews
 from .split import TIFF_SUFFIXES, ImageSet, Sample, Split
@@ -45,6 +45,7 @@ def fill_split(split: Split, role: Role, sets: Sequence[ImageSet]) -> Split:
     split.samples = [samples[name] for name in sorted(samples)]
     if not split.problems:
         split.problems += [problem for file in points_files.values() for problem in islice(file.problems(), 10)]
+        split.problems += islice(contradictions(split.samples), 10)
     if points_files and not (samples or split.problems):
         split.problems.append(f"No point in {listing(points_files)} names a class in one of the chosen images.")
     return split
