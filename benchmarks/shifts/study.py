@@ -11,6 +11,7 @@ import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 KEPT = ("miou", "iou", "kept", "source_miou", "adapted_miou", "text_weight")
 DOMAINS = {"dusk": ["day-time", "night-time"], "carla": ["synthetic", "real"]}
 ROUNDS, POINTS_IN_ROUND = 2, 50
+MAIN_ARMS = ("default", "source-only", "mic")
+"""The other arms' second seeds come last."""
 ON_GPU = ["--set=runtime.cuda_graph=true", "--set=runtime.workers=1", "--set=checkpoint_every=100000"]
 
 
@@ -132,14 +135,13 @@ def main() -> None:
     options.work.mkdir(parents=True, exist_ok=True)
     study = Study(options.repositories.resolve(), options.work.resolve(), options.results, options.device)
     runs: dict[tuple[str, str, int], Future[None]] = {}
+    wanted = sorted(
+        product(options.arms, options.seeds, options.shifts), key=lambda run: run[1] > 0 and run[0] not in MAIN_ARMS
+    )
     with ThreadPoolExecutor(options.jobs) as pool:
-        for seed in options.seeds:
-            for arm in options.arms:
-                for shift in options.shifts:
-                    if seed < ARMS[arm].seeds and shift in ARMS[arm].shifts:
-                        runs[shift, arm, seed] = pool.submit(
-                            study.one, shift, arm, seed, runs.get((shift, "default", seed))
-                        )
+        for arm, seed, shift in wanted:
+            if seed < ARMS[arm].seeds and shift in ARMS[arm].shifts:
+                runs[shift, arm, seed] = pool.submit(study.one, shift, arm, seed, runs.get((shift, "default", seed)))
     if failures := [f"{key}: {run.exception()!r}" for key, run in runs.items() if run.exception()]:
         sys.exit("\n".join(failures))
 
