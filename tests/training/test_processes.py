@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 from commands import ok, refused, start
-from samples import TRAIN, metrics, model_bytes, own_data, results_in_log
+from samples import DATA_FILE, NAMES, TRAIN, metrics, model_bytes, own_data, results_in_log
 
 from copt_uda import CoPTLoss
 
@@ -45,6 +45,10 @@ def test_two_processes_train_one_model_and_resume_exactly():
     CoPTLoss(text, 6)(features.requires_grad_(), labels).backward()
     torch.testing.assert_close(torch.cat([first["gradient"], second["gradient"]]) / 2, features.grad)
 
-    output, code = torchrun("-m copt_uda.train", f"{RUN} --out alone")
-    assert code == 0, output
+    rows = [f"{i % 3}.png,{i},{i},{NAMES[i % 2]},{i + 1}" for i in range(40)]
+    Path("points.csv").write_text("\n".join(["image,x,y,class,weight", *rows]))
+    Path("data.yaml").write_text(DATA_FILE.replace("val/masks", "points.csv"))
+    output, code = torchrun(watched, f"{RUN} --out alone")
+    assert code == 0 and metrics("run")["text_weight"] > 0, output
+    assert json.loads(ok("copt-eval alone --json --device cpu").out)["iou_interval"] == metrics("alone")["iou_interval"]
     assert model_bytes("alone") == model_bytes("run") and results_in_log("alone") == results_in_log("run")

@@ -55,7 +55,7 @@ def test_pseudo_labels_follow_the_students_view(flip, monkeypatch):
 
     crops, (images, labels, weights) = torch.cat(crops), map(torch.cat, zip(*views[1::2], strict=True))
     off_the_edges = (weights > 0) & ((images[:, 2] - 0.4).abs() > 2)
-    assert off_the_edges.float().mean() > 0.5 and ((images[:, 2] >= 0.4) == labels)[off_the_edges].all()
+    assert off_the_edges.sum() > weights.count_nonzero() / 2 and ((images[:, 2] >= 0.4) == labels)[off_the_edges].all()
     before, after = (x[:, 0, 12, 16] - x[:, 0, 12, 10] for x in (crops, images))  # the red ramp's slope
     assert before.abs().max() > 1.5 * before.abs().min()
     zooms = before / after * (-1 if flip else 1)

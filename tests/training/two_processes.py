@@ -1,13 +1,15 @@
 """Run by torchrun in `test_processes.py`: trains, is interrupted on one rank, and keeps each rank's state."""
 
 import os
+import runpy
 import signal
+from types import SimpleNamespace
 
 import torch
 
 from copt_uda import CoPTLoss
-from copt_uda.train.commands.train import main
 from copt_uda.train.method.step import AdaptationStep
+from copt_uda.train.run import lesson
 
 RANK, step_once, exchanges = int(os.environ["RANK"]), AdaptationStep.__call__, []
 
@@ -50,4 +52,8 @@ def watched(self, step, batch):
 
 
 AdaptationStep.__call__, torch.distributed.all_reduce = watched, counting
-main()
+lesson.TextScorer = lambda *_: SimpleNamespace(
+    score=lambda image, _: (torch.tensor(image).permute(2, 0, 1) / 255, None)
+)
+lesson.READABLE = -1  # so this stand-in for CLIP teaches
+runpy.run_module("copt_uda.train", run_name="__main__")
