@@ -55,7 +55,7 @@ def test_a_class_that_the_source_lacks_is_learnt_from_the_text(monkeypatch):
     assert page.index('alt="the text"') < page.index('alt="before"') < page.index('alt="after"')
 
 
-@pytest.mark.parametrize(("name", "calls"), [("other", (0, 1, 2)), ("person", (0, 2, 2))])
+@pytest.mark.parametrize(("name", "calls"), [("other", (0, 1, 2)), ("class_3", (0, 1, 2)), ("person", (0, 2, 2))])
 def test_a_lacking_class_that_is_vague_or_falsely_found_is_not_taught(name, calls, monkeypatch):
     text_that(monkeypatch, calls)
     own = "source: {classes: {0: road, 1: car}, ignore: rest, "

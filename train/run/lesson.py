@@ -1,5 +1,6 @@
 """Before the first step, the text looks at a few images: to see how well it reads the source, and then the target."""
 
+import re
 from itertools import compress, islice, product
 
 import numpy as np
@@ -33,6 +34,7 @@ PRIOR_PIXELS = 200
 """Each class counts as if this many more of its pixels had been named like any other's, so that a speck says little."""
 DOUBT = 0.01
 """The share of the text's answers that is taken to be random, so that none rules a class out."""
+_NUMBERED = re.compile(r"(class|label|category)? ?\d+")
 
 
 def take_lesson(loader: Loader) -> Lesson | None:
@@ -62,7 +64,7 @@ def take_lesson(loader: Loader) -> Lesson | None:
         return None
 
     absent = (loader.class_pixels == 0) & (plan.init is None)
-    vague = np.array([class_key(name) in BACKGROUNDS for name in names])
+    vague = np.array([key in BACKGROUNDS or bool(_NUMBERED.fullmatch(key)) for key in map(class_key, names)])
     lacking = absent & ~vague & (shares.mean(0) <= MOST_FALSE_FINDS)
     lesson = Lesson(
         weight=WEIGHT, confusion=_shares(counts, lacking), lacking=torch.from_numpy(lacking), crops=[], masks=[]
