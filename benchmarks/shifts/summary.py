@@ -1,6 +1,6 @@
 """The study's results as Markdown and as a plot: python benchmarks/shifts/summary.py [--plot FILE.png]
 
-Only runs of the latest recipe in the results count. A dash is a run that has not been made.
+Only runs of the latest recipe in the results count. A dash is a run that has not been made, and an arm with none has no row.
 """
 
 import argparse
@@ -74,8 +74,10 @@ def print_arms(results: Results, arms: dict[str, str], leader: str, title: str, 
     ours, rows = scores_of(results, leader, shifts), []
     for name, arm in arms.items():
         own = scores_of(results, arm, shifts)
-        rows.append((name, *by_shift(own, shifts), lead_in_words(ours, own, over_shifts=shifts == SHIFTS)))
-    print_table(["mIoU", *(f"`{shift}`" for shift in shifts), title], rows)
+        if own:
+            rows.append((name, *by_shift(own, shifts), lead_in_words(ours, own, over_shifts=shifts == SHIFTS)))
+    if len(rows) > 1:
+        print_table(["mIoU", *(f"`{shift}`" for shift in shifts), title], rows)
 
 
 def print_intervals() -> None:
@@ -87,7 +89,8 @@ def print_intervals() -> None:
         (title, *(f"{found[shift][count][key]:.0f}" if shift in found else "–" for shift in SHIFTS))
         for title, (count, key) in measures.items()
     ]
-    print_table(["", *(f"`{shift}`" for shift in SHIFTS)], rows)
+    if found:
+        print_table(["", *(f"`{shift}`" for shift in SHIFTS)], rows)
 
 
 def plot(scores: dict[str, Scores], path: Path) -> None:
