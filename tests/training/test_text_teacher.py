@@ -15,6 +15,7 @@ from samples import DATA_FILE, NAMES, TRAIN, artifact, metrics, model_bytes, own
 from copt_uda import load_embeddings
 from copt_uda.classes import CITYSCAPES
 from copt_uda.embeddings import Embeddings, save_embeddings
+from copt_uda.inference.preprocessing import fitting_factor
 from copt_uda.train.method.step import AdaptationStep
 from copt_uda.train.run import lesson
 
@@ -113,6 +114,17 @@ def test_the_text_sees_as_many_images_however_many_there_are(monkeypatch):
         save(f"night/{i}.png", scene(i)[0])
     ok(f"{RUN} --steps 1")
     assert len(seen) == 3 + lesson.TARGET_PARTS
+
+
+def test_the_text_sees_the_tiles_of_both_roles_at_one_scale(monkeypatch):
+    seen = text_that(monkeypatch)
+    image, labels = scene(0, (400, 400))
+    save("mosaic.png", image), save("mosaic-labels.png", labels)
+    sets = "source: {images: mosaic.png, labels: mosaic-labels.png}\ntarget: {images: mosaic.png}"
+    Path("data.yaml").write_text(f"classes: [{', '.join(NAMES)}]\nframing: tiles\n{sets}")
+    ok(f"{RUN} --steps 1")
+    sizes = {image.shape[1::-1] for image in seen}
+    assert len(sizes) == 2 and len({fitting_factor(size, lesson.PART_SIZE) for size in sizes}) == 1
 
 
 def test_an_artifact_without_an_image_tower_trains_without_it_and_a_missing_tower_is_refused():

@@ -14,8 +14,8 @@ from .loader import Loader
 from .rare_classes import ground_shares
 from .survey import Survey
 
-LABELLED_CROPS, TARGET_CROPS = 2, 4
-"""A part's sides are at most this many crops long."""
+LABELLED_CROPS, TARGET_CROPS = (2, 2), (2, 4)
+"""A part's greatest height and width, in crops. With one height, the text sees both kinds of tiles at one scale."""
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -57,17 +57,18 @@ def _shuffled(loader: Loader, survey: Survey, count: int) -> list[int]:
 
 
 def _parts(
-    loader: Loader, survey: Survey, chosen: list[tuple[int, int | None]], crops: int, title: str
+    loader: Loader, survey: Survey, chosen: list[tuple[int, int | None]], crops: tuple[int, int], title: str
 ) -> Iterator[Part]:
-    side, rng, taken = crops * loader.plan.data.crop, np.random.default_rng(0), set()
+    most, rng, taken = np.array(crops) * loader.plan.data.crop, np.random.default_rng(0), set()
     for index, wanted in track(chosen, title, len(chosen)):
         decoded = loader.decoded(survey, index)
         sides = np.array(decoded.size[::-1])
         middle = np.array(decoded.random_pixel(wanted, rng) or (0, 0)) * sides // decoded.values.shape
-        top, left = np.minimum(middle - side // 2, sides - side).clip(0).tolist()
+        corner = np.minimum(middle - most // 2, sides - most).clip(0)
+        (top, left), (bottom, right) = corner.tolist(), np.minimum(corner + most, sides).tolist()
         if (index, top, left) not in taken:
             taken.add((index, top, left))
-            box = Box(slice(top, min(top + side, decoded.size[1])), slice(left, min(left + side, decoded.size[0])))
+            box = Box(slice(top, bottom), slice(left, right))
             image = resized_crop(decoded.image, decoded.size, box).copy()
             values = cropped_values(decoded, decoded.size, box)
             release()
