@@ -49,10 +49,6 @@ def read_picture(path: Path, value_range: Ranges = None, bands: Sequence[int] | 
     return Picture(pixels, raster.valid, raster.geo, pixel_size_of(raster.geo, pixels.shape[1::-1]))
 
 
-def read_image(path: Path, value_range: Ranges = None) -> Pixels:
-    return read_picture(path, value_range).pixels
-
-
 def from_array(samples: NDArray[Any], value_range: Ranges = None, bands: Sequence[int] | None = None) -> Picture:
     """Of H×W or H×W×C samples. Those that are not finite are no-data."""
     if bands and samples.ndim == 3 and samples.shape[2] >= max(*bands, 4):

@@ -12,7 +12,7 @@ import tifffile
 from data_files import check, labels_of, load
 from PIL import Image
 
-from copt_uda.io.images import read_image
+from copt_uda.io.images import read_picture
 
 CASES = Path(__file__).parent / "cases"
 RIGHT = {"background": 5144, "thing": 1000}
@@ -47,7 +47,7 @@ def test_a_case_is_read(case, background):
     if case == "tiff-nodata":
         assert found["source"]["range"] == [0.75, 17.375]
     elif case.startswith("tiff"):
-        assert np.array_equal(read_image(CASES / case / "img/1.tif"), Image.open(CASES / "photo.png"))
+        assert np.array_equal(read_picture(CASES / case / "img/1.tif").pixels, Image.open(CASES / "photo.png"))
     assert any("by the rule" in notice for notice in found["notices"]) == case.startswith("suffix")
 
 

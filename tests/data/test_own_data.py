@@ -16,7 +16,7 @@ from samples import DATA_FILE, TRAIN, files_below, metrics, own_data, save, scen
 
 from copt_uda import Segmenter, UserError
 from copt_uda.data_file import read_data_file
-from copt_uda.io.images import read_image
+from copt_uda.io.images import read_picture
 from copt_uda.train import make_config
 from copt_uda.train.data.listing.catalogue import Catalogue
 from copt_uda.train.data.sampling.survey import survey
@@ -70,15 +70,15 @@ def test_images_of_every_kind():
     save("alpha.png", np.dstack([IMAGE, grey]))
     save("plain.tiff", IMAGE)
     for name in ("deep.png", "deep.tif", "alpha.png", "plain.tiff"):
-        assert np.array_equal(read_image(Path(name), (0, 255 * 16)), IMAGE), name
+        assert np.array_equal(read_picture(Path(name), (0, 255 * 16)).pixels, IMAGE), name
     for name, array in {
         "grey.png": grey,
         "scan.png": grey * np.uint16(16),
         "scan.tif": grey * np.float32(16),
     }.items():
         save(name, array)
-        assert np.array_equal(read_image(Path(name), (0, 255 * 16)), np.dstack([grey] * 3)), name
-    assert np.abs(read_image(Path("scan.png"))[:, :, 0] - grey.astype(int)).max() <= 1
+        assert np.array_equal(read_picture(Path(name), (0, 255 * 16)).pixels, np.dstack([grey] * 3)), name
+    assert np.abs(read_picture(Path("scan.png")).pixels[:, :, 0] - grey.astype(int)).max() <= 1
 
 
 def with_turn(turn):
@@ -91,7 +91,7 @@ def with_turn(turn):
 @pytest.mark.parametrize("turn", range(1, 9))
 def test_exif_turns_are_those_of_a_viewer(turn, suffix):
     save(f"x.{suffix}", IMAGE, **with_turn(turn))
-    assert np.array_equal(read_image(Path(f"x.{suffix}")), ImageOps.exif_transpose(Image.open(f"x.{suffix}")))
+    assert np.array_equal(read_picture(Path(f"x.{suffix}")).pixels, ImageOps.exif_transpose(Image.open(f"x.{suffix}")))
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "tif"])
@@ -227,7 +227,7 @@ def test_a_wrong_data_file_names_its_fault(text, message):
 def test_an_image_past_the_pixel_limit_is_refused_by_its_header():
     Image.new("1", (13000, 13000)).save("huge.png")
     with pytest.raises(UserError, match="150,000,000 pixels"):
-        read_image(Path("huge.png"))
+        read_picture(Path("huge.png"))
 
 
 @pytest.mark.parametrize(

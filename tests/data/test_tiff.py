@@ -10,7 +10,7 @@ from PIL import Image
 from samples import save, scene
 
 from copt_uda import UserError
-from copt_uda.io.images import from_pil, read_image, read_picture, to_rgb
+from copt_uda.io.images import from_pil, read_picture, to_rgb
 from copt_uda.io.tiff import write_geotiff
 
 IMAGE, LABELS = scene(0)
@@ -66,7 +66,7 @@ def test_every_layout(samples, options, bands, expected):
 def test_what_pillow_writes_looks_as_pillow_shows_it(mode, compression):
     Image.fromarray(IMAGE).convert(mode).save(FILE, compression=compression)
     shown = Image.fromarray(IMAGE).convert(mode) if compression == "raw" else Image.open(FILE)
-    assert np.array_equal(read_image(FILE), shown.convert("RGB"))
+    assert np.array_equal(read_picture(FILE).pixels, shown.convert("RGB"))
 
 
 def test_bands_are_asked_for_checked_and_kept():
@@ -93,7 +93,7 @@ def test_a_cut_off_file_is_named(length):
     tifffile.imwrite(FILE, SIXTEEN, compression="zlib")
     FILE.write_bytes(FILE.read_bytes()[:length])
     with pytest.raises(UserError, match=r"x\.tif cannot be read"):
-        read_image(FILE)
+        read_picture(FILE)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_one_outlier_changes_no_other_pixel(samples, hot, side):
 
 def test_an_open_image_reads_as_its_file():
     tifffile.imwrite(FILE, SIXTEEN // 16)
-    assert np.array_equal(from_pil(Image.open(FILE), (0, 4095)).pixels, read_image(FILE, (0, 4095)))
+    assert np.array_equal(from_pil(Image.open(FILE), (0, 4095)).pixels, read_picture(FILE, (0, 4095)).pixels)
 
 
 def scans(**factors):

@@ -220,7 +220,7 @@ def test_a_coco_file_reads_back_as_the_masks_and_is_never_replaced_once_edited()
         ("copt-predict modle a.png", "no file or run folder modle"),
         ("copt-predict model.safetensors b.png", "no file or folder b.png"),
         ("copt-predict model.safetensors a.png --device gpu", "not a device"),
-        ("copt-eval model.safetensors --data dta.yaml", "no file or folder dta.yaml"),
+        ("copt-eval model.safetensors --data dta.yaml", "dta.yaml does not exist"),
         ("copt-eval model.safetensors --data data.yaml --set data.corp=3", "the nearest is data.crop"),
         ("copt-export model.safetensors --size big", "width and a height"),
         ("copt-label a.png --embeddings model.safetensors --size big", "width and a height"),

@@ -48,8 +48,6 @@ def score(
     from ..scoring.request import Request
 
     request = Request(find_model(model), preset, data, parse_assignments(assignments or []))
-    if data and not Path(data).expanduser().exists():
-        raise UserError(f"There is no file or folder {data}. Check --data.")
     request.config()  # a mistake in it is refused before torch is imported
 
     from ..scoring.evaluation import Evaluation
