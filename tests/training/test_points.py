@@ -141,15 +141,16 @@ def test_every_crop_holds_its_sparse_label_however_much_it_is_shrunk(labels, pre
         assert images.source[:, 0][images.labels == 1].min() > 200
 
 
-def test_five_points_give_the_loss_of_a_mask_but_the_papers_presets_keep_their_mean():
-    true_points("points.csv", 0, 5)
+@pytest.mark.parametrize(("count", "least", "most"), [(5, 1 / 26, 1 / 4), (200, 0.7, 1.3)])
+def test_a_point_gives_a_twentieth_of_a_masks_loss_and_many_give_all_of_it(count, least, most):
+    true_points("points.csv", 0, count)
     command = f"{TRAIN} --method source-only --steps 1 --set dice.weight=0 --set feature_distance.weight=0"
     ok(f"{command} --out masks")
     Path("data.yaml").write_text(DATA_FILE.replace("day/masks", "points.csv"))
     ok(f"{command} --out points")
     ok(f"{command} --out paper --preset gta2cs-512 --set data.size=native")
     masks, sparse, paper = (log_rows(run)[0]["loss"] for run in ("masks", "points", "paper"))
-    assert sparse == pytest.approx(masks, rel=0.3) and paper < masks / 100
+    assert least < sparse / masks < most and paper < sparse / 5
 
 
 def test_points_correct_a_model_with_no_source_and_are_then_refused_for_scoring_it():

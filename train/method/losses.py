@@ -11,6 +11,8 @@ from copt_uda.models.windows import crop_at
 from copt_uda.precision import no_autocast, widen
 
 DETAIL_WEIGHT = 0.1
+LEAST_LABELLED = 20
+"""A crop with fewer labelled pixels counts for less. A lone point with a whole mask's weight wipes out thin classes."""
 
 
 def pixel_loss(logits: Tensor, labels: Tensor, weights: Tensor | None, dice: float) -> Tensor:
@@ -25,9 +27,9 @@ def pixel_loss(logits: Tensor, labels: Tensor, weights: Tensor | None, dice: flo
 
 
 def labelled_weights(labels: Tensor) -> Tensor:
-    """Pixel weights that make the loss each crop's mean over its labelled pixels, however few they are."""
+    """Pixel weights that make the loss each crop's mean over its labelled pixels."""
     labelled = labels != IGNORE
-    return labelled * (labelled[0].numel() / labelled.sum((1, 2), keepdim=True).clamp_min(1))
+    return labelled * (labelled[0].numel() / labelled.sum((1, 2), keepdim=True).clamp_min(LEAST_LABELLED))
 
 
 def soft_dice(probabilities: Tensor, of_label: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
