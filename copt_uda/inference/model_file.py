@@ -30,8 +30,8 @@ from .preprocessing import Preprocessing
 FORMAT_VERSION = 3
 _FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_"}
 """The steps of PyTorch's and timm's random initialisations."""
-_PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**21}
-"""In a batch of windows."""
+_PIXELS_AT_ONCE = {"cpu": 2**18, "cuda": 2**21}
+"""In a batch of windows. More would overflow a CPU's cache."""
 
 PUBLISHED_HRDA = Preprocessing(size=(2048, 1024), window=1024)
 PUBLISHED_SINGLE_SCALE = Preprocessing(size=(1024, 512), window=None)
