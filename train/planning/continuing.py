@@ -45,5 +45,5 @@ class Continuing:
         if rule.get("range_stated") and not any(one.range for one in [self.file, *self.file.target]):
             kept["data.target_range"] = rule.get("range")
         if not self.file.source:  # the model's own labels for the target keep what a few points do not show
-            kept |= {"method": "mic", "steps": 100}
+            kept |= {"method": "mic", "steps": 100, "masking.weight": 0.25}
         return {"teacher.start": 0} | (kept if preset == CORRECTION else {})
