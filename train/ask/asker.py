@@ -22,7 +22,7 @@ from ..records.checkpoint import read_checkpoint
 from ..records.folder import RunFolder
 from ..scoring.evaluation import Evaluation
 from .cells import Cells, Mask
-from .draw import Point, Witnesses, draw_points
+from .draw import Point, draw_points
 
 TARGET_CELLS, SOURCE_CELLS = 128, 24
 """How many are looked at. The target gets one for every two points, if that is more."""
@@ -38,14 +38,14 @@ class Asker:
         self.trained = np.array(sorted(self.model.trained_points), np.int64)
         self.labelled = self._labelled_samples()
         self._known = lru_cache(maxsize=1)(self._known_pixels)
-        self.witnesses = Witnesses(self._source_features(), self._text_readout())
+        self.cells.source_features, self.text_readout = self._source_features(), self._text_readout()
 
     def points(self, count: int, seed: int) -> list[Point]:
         """Each round of answers changes the draw, so that one seed does not lead back to the same places."""
         answers = sum(len(one.points.x) for samples in self.labelled.values() for one in samples if one.points)
         rng = np.random.default_rng([seed, answers, len(self.trained)])
         cells, chance = self.cells.sample(max(TARGET_CELLS, count // 2), rng, "Looking at the target")
-        return draw_points(cells, chance, count, self.witnesses, rng)
+        return draw_points(cells, chance, count, self.text_readout, rng)
 
     def _labelled_samples(self) -> dict[str, list[Sample]]:
         """By image file: the target's labels, and the points of `val`."""

@@ -47,6 +47,8 @@ class Cell(NamedTuple):
     """A map of 1 less the highest probability, nearby."""
     inner: Tensor
     """A map of the share of the neighbouring blocks that get the same class."""
+    strange: Tensor
+    """A map of how unlike any part of the source a block looks, or of ones."""
     features: Tensor
     """P×C: the encoder's unit vectors."""
     positions: Tensor
@@ -67,6 +69,7 @@ class Cells:
         self.grids = np.minimum(-(-np.array(sizes) // self.window), survey.sizes)[:, ::-1]
         self.ends = self.grids.prod(1).cumsum()
         self.picture = lru_cache(maxsize=1)(self._picture)
+        self.source_features: Tensor | None = None
 
     def sample(self, count: int, rng: np.random.Generator, title: str) -> tuple[list[Cell], float]:
         """About `count` cells with free pixels, evenly spread, and the chance that any one had of being among them."""
@@ -102,9 +105,10 @@ class Cells:
         numbered = torch.arange(features.shape[2] * features.shape[3]).view(1, 1, *features.shape[2:]).float()
         positions = F.interpolate(numbered, blocks, mode="nearest-exact")[0, 0].long()
         inner = (neighbours == predicted).float().mean(0)
-        return Cell(
-            index, box, free, edges, counts, predicted, doubt, inner, to_pixels(features).flatten(0, 2), positions
-        )
+        vectors, strange = to_pixels(features).flatten(0, 2), torch.ones_like(inner)
+        if self.source_features is not None:
+            strange = (1 - (vectors @ self.source_features.T).amax(1)).clamp_min(0.01).sqrt()[positions]
+        return Cell(index, box, free, edges, counts, predicted, doubt, inner, strange, vectors, positions)
 
     def _picture(self, index: int) -> Picture:
         return read_as_predicted(self.survey.split.samples[index], self.model.preprocessing, self.range)

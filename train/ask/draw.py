@@ -33,15 +33,8 @@ class Point(NamedTuple):
     """The number of pixels that it stands for: 1 over its chance."""
 
 
-class Witnesses(NamedTuple):
-    """What else a run knows, if it is at hand."""
-
-    source_features: Tensor | None = None
-    text_readout: Tensor | None = None
-
-
 def draw_points(
-    cells: Sequence[Cell], cell_chance: float, count: int, witnesses: Witnesses, rng: np.random.Generator
+    cells: Sequence[Cell], cell_chance: float, count: int, text_readout: Tensor | None, rng: np.random.Generator
 ) -> list[Point]:
     """In a random order, so that the first few are a fair sample too."""
     pixels = np.concatenate([np.zeros(0), *(cell.pixels.ravel() for cell in cells)])
@@ -52,7 +45,7 @@ def draw_points(
     positions = torch.cat([cell.positions.flatten() + int(start) for cell, start in zip(cells, starts, strict=False)])
     predicted = torch.cat([cell.predicted.flatten() for cell in cells])
 
-    merit = pixels * _merit(cells, features, positions, predicted, witnesses).numpy()
+    merit = pixels * _merit(cells, features, positions, predicted, text_readout).numpy()
     merit /= np.bincount(predicted, merit).clip(1e-9)[predicted] ** (1 - BALANCE)
     chances = _capped((1 - EVEN_SHARE) * merit / merit.sum() + EVEN_SHARE * pixels / pixels.sum(), count)
     # Even steps through the blocks, sorted by class and look, give each of those its fair share of the points.
@@ -68,16 +61,15 @@ def draw_points(
     return points
 
 
-def _merit(cells: Sequence[Cell], features: Tensor, positions: Tensor, predicted: Tensor, known: Witnesses) -> Tensor:
+def _merit(
+    cells: Sequence[Cell], features: Tensor, positions: Tensor, predicted: Tensor, readout: Tensor | None
+) -> Tensor:
     """Edges count for less, as answers there are hard to give and say little about the regions on either side."""
     merit = 1 + DOUBT * _relative(torch.cat([cell.doubt.flatten() for cell in cells]))
-    if known.text_readout is not None:
-        text = text_probabilities(features[:, :, None, None], known.text_readout)[:, :, 0, 0]
+    if readout is not None:
+        text = text_probabilities(features[:, :, None, None], readout)[:, :, 0, 0]
         merit += DISSENT * _relative(text.amax(1)[positions] - text[positions, predicted])
-    if known.source_features is not None:
-        likeness = torch.cat([(some @ known.source_features.T).amax(1) for some in features.split(4096)])
-        merit *= (1 - likeness).clamp_min(0.01).sqrt()[positions]
-    return merit * torch.cat([cell.inner.flatten() for cell in cells]) ** 2
+    return merit * torch.cat([(cell.strange * cell.inner**2).flatten() for cell in cells])
 
 
 def _relative(values: Tensor) -> Tensor:
