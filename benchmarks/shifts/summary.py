@@ -22,6 +22,7 @@ ADAPTING = {
     "U-Net on the source": "u-net",
     "`source-only`": "source-only",
     "`mic`": "mic",
+    "The default, before self-training": "before",
     "**The default**": "default",
     "With three labelled target images": "three-labels",
     "With all target labels": "all-labels",
@@ -44,7 +45,8 @@ NARROWEST_AXIS = 12
 
 
 def scores_of(results: Results, arm: str, shifts: Sequence[str] = SHIFTS) -> Scores:
-    return {(shift, seed): row["miou"] for (shift, own, seed), row in results.items() if own == arm and shift in shifts}
+    arm, key = ("default", "source_miou") if arm == "before" else (arm, "miou")
+    return {(shift, seed): row[key] for (shift, own, seed), row in results.items() if own == arm and shift in shifts}
 
 
 def print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
@@ -84,7 +86,7 @@ def print_intervals() -> None:
     lines = INTERVALS.read_text(encoding="utf-8").splitlines() if INTERVALS.exists() else []
     found = {row["shift"]: row for row in map(json.loads, lines)}
     measures = {f"Width for {int(count):,} points, in mIoU": (count, "width") for count in ("100", "300", "1000")}
-    measures |= {f"{name} held, in %": ("300", name.lower()) for name in ("mIoU", "IoU", "Area")}
+    measures |= {f"{name} held with 300 points, in %": ("300", name.lower()) for name in ("mIoU", "IoU", "Area")}
     rows = [
         (title, *(f"{found[shift][count][key]:.0f}" if shift in found else "–" for shift in SHIFTS))
         for title, (count, key) in measures.items()
@@ -119,8 +121,8 @@ def main() -> None:
     print_intervals()
     if options.plot:
         rows = list(ADAPTING.items())
-        rows.insert(4, ("**With 100 points**", "points"))
-        plot({title: scores_of(results, arm) for title, arm in rows}, options.plot)
+        rows.insert(5, ("**With 100 points**", "points"))
+        plot({title: scores for title, arm in rows if (scores := scores_of(results, arm))}, options.plot)
 
 
 if __name__ == "__main__":
