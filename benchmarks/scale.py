@@ -1,5 +1,7 @@
 """Time and peak memory of the real commands on large inputs: python benchmarks/scale.py [PART...]
 
+small:   every command, on 4 images of 640×480 in each role, with 3 classes. Training makes 10 steps.
+photos:  the same on 40 images of 4000×3000 in each role, with 19 classes. These two fetch CLIP and DINOv2-small.
 listing: start-up on a GTA-sized listing with its statistics cached, and on one ten times that size.
 hrda:    HRDA MiT-B5 predicting one 2048×1024 image.
 large:   a model with the architecture and geometry of `camvid-day2dusk` predicting an 8000×8000 image.
@@ -16,11 +18,14 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from PIL import Image
+
+from copt_uda.classes import CITYSCAPES
 
 BIN = Path(sys.executable).parent
 WRITE_MODEL = """
@@ -41,7 +46,7 @@ save_model(model, Path("model.safetensors"))
 """
 
 
-def measure(title: str, command: str, until: str | None = None, success: str = "Wrote") -> None:
+def measure(title: str, command: str, until: str | None = None) -> None:
     """Run a command to its end, or stop it at the first line that starts with `until`."""
     name, *arguments = command.split()
     start = time.perf_counter()
@@ -56,8 +61,8 @@ def measure(title: str, command: str, until: str | None = None, success: str = "
                 process.kill()
                 break
         seconds = time.perf_counter() - start
-        usage = os.wait4(process.pid, 0)[2]
-    if (until or success) not in output:
+        _, status, usage = os.wait4(process.pid, 0)
+    if until not in output if until else status:
         sys.exit(output)
     print(f"{title:<46}{seconds:7.1f} s {usage.ru_maxrss * 1024 / 1e9:6.2f} GB", flush=True)
 
@@ -69,6 +74,36 @@ def random_model(preset: str) -> None:
 
 def picture(width: int, height: int) -> Image.Image:
     return Image.fromarray(np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)).resize((width, height))
+
+
+def every_command(count: int, size: tuple[int, int], classes: int) -> None:
+    rng = np.random.default_rng(0)
+    noise = rng.integers(0, 16, (size[1], size[0], 3), np.uint8)  # for a camera's file size
+    for folder in ("source", "target", "labels"):
+        Path(folder).mkdir()
+    for number in range(count):
+        cells = Image.fromarray(rng.integers(0, classes, (6, 8), np.uint8))
+        cells.resize(size, Image.Resampling.NEAREST).save(f"labels/{number}.png", compress_level=1)
+        for folder in ("source", "target"):
+            smooth = Image.fromarray(rng.integers(0, 240, (24, 32, 3), np.uint8)).resize(size, Image.Resampling.BOX)
+            Image.fromarray(np.asarray(smooth) + noise).save(f"{folder}/{number}.jpg", quality=90)
+    Path("data.yaml").write_text(
+        f"classes: [{', '.join(CITYSCAPES.names[:classes])}]\n"
+        "source: {images: source, labels: labels}\ntarget: {images: target}\nval: {images: target, labels: labels}\n"
+    )
+    for command in (
+        "copt-prompts generate --domains real --source paper",
+        "copt-embed --classes data.yaml --out text.pt",
+        "copt-data check --data data.yaml",
+        "copt-train --data data.yaml --embeddings text.pt --steps 10 --out runs/one --set runtime.device=cpu",
+        "copt-eval runs/one --device cpu",
+        "copt-predict runs/one target --device cpu",
+        "copt-ask runs/one --device cpu",
+        "copt-label target --embeddings text.pt --out masks --device cpu",
+        "copt-compare runs",
+        "copt-export runs/one --out model.onnx",
+    ):
+        measure(f"{count} images of {size[0]}×{size[1]}, {command.split()[0]}", command)
 
 
 def listing() -> None:
@@ -132,12 +167,13 @@ def mosaic() -> None:
     writer.join()
     settings = f"--set data.scale=1 --set runtime.device=cpu {os.environ.get('MOSAIC_SETTINGS', '')}"
     train = f"copt-train --data data.yaml --method mic --steps 20 --out run {settings}"
-    measure("12,000×12,000, training and validation", train, success="Finished")
+    measure("12,000×12,000, training and validation", train)
     measure("12,000×12,000, prediction", "copt-predict run target.tif --confidence --device cpu")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (listing, hrda, large, many, mosaic)}
+    parts = {"small": partial(every_command, 4, (640, 480), 3), "photos": partial(every_command, 40, (4000, 3000), 19)}
+    parts |= {part.__name__: part for part in (listing, hrda, large, many, mosaic)}
     for name in sys.argv[1:] or parts:
         if name not in parts:
             sys.exit(__doc__)

@@ -30,5 +30,5 @@ def test_the_docs_tables_are_those_of_the_results_file(monkeypatch, capsys):
     main()
     tables = [block for block in capsys.readouterr().out.split("\n\n") if block.startswith("|")]
     page = (STUDY.parents[1] / "docs/results.md").read_text(encoding="utf-8")
-    assert tables[0] in page and "\n".join(tables[1].splitlines()[:4]) in page
+    assert tables and all(table in page for table in tables)
     assert Path("shifts.png").exists()
