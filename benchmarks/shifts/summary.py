@@ -1,6 +1,6 @@
 """The study's results as Markdown and as a plot: python benchmarks/shifts/summary.py [--plot FILE.png]
 
-Only runs of the latest recipe in the results count. A dash is a run that has not been made, and an arm with none has no row.
+Only the latest recipe's runs count. A dash is a run that has not been made, and an arm with none has no row.
 """
 
 import argparse
