@@ -30,7 +30,7 @@ def ask(
     if not 1 <= points <= MAX_POINTS:
         raise UserError(f"--points takes 1 to {MAX_POINTS:,}. For more, ask again with another --out and --seed.")
     if is_taken(out) or out.is_file():
-        options = quoted(*new_round() or ["--out", DEFAULT_FOLDER, "--seed", seed + 1])
+        options = quoted(*new_round() or ["--out", str(DEFAULT_FOLDER), "--seed", str(seed + 1)])
         raise UserError(f"{out} is taken, and may hold answers. For other points in another folder, give {options}")
 
     from copt_uda.inference.location import find_model
