@@ -62,7 +62,8 @@ def measure(title: str, command: str, until: str | None = None) -> None:
                 break
         seconds = time.perf_counter() - start
         _, status, usage = os.wait4(process.pid, 0)
-    if until not in output if until else status:
+    failed = until not in output if until else status != 0
+    if failed:
         sys.exit(output)
     print(f"{title:<46}{seconds:7.1f} s {usage.ru_maxrss * 1024 / 1e9:6.2f} GB", flush=True)
 

@@ -151,6 +151,7 @@ def test_a_point_gives_a_twentieth_of_a_masks_loss_and_many_give_all_of_it(count
     ok(f"{command} --out paper --preset gta2cs-512 --set data.size=native")
     masks, sparse, paper = (log_rows(run)[0]["loss"] for run in ("masks", "points", "paper"))
     assert least < sparse / masks < most and paper < sparse / 5
+    assert count > 5 or paper < masks / 100
 
 
 def test_points_correct_a_model_with_no_source_and_are_then_refused_for_scoring_it():
