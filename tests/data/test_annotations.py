@@ -66,6 +66,13 @@ def test_coco(annotations):
     assert np.array_equal(labels_of(load(COCO).source), [EXPECTED, 0 * EXPECTED])
 
 
+@pytest.mark.parametrize("share", [0.001, 0.05, 0.5, 0.999, 1])
+def test_packed_run_lengths_of_any_size_are_read_as_pycocotools_wrote_them(share):
+    mask = np.asfortranarray(np.random.default_rng(0).random((48, 64)) < share, np.uint8)
+    coco({"segmentation": PACKED | {"counts": run_lengths.encode(mask)["counts"].decode()}})
+    assert mask.any() and np.array_equal(labels_of(load(COCO).source)[0], mask)
+
+
 @pytest.mark.parametrize(
     ("keys", "index"), [("ignore: dog", 255), ("ignore: rest", 255), ("classes: {Dog: background}", 0)]
 )
@@ -127,13 +134,13 @@ def test_a_wrong_coco_entry_is_named(annotation, image, message):
     [
         ('{"images": [\n{"id', "cut off at line 2"),
         ("[]", "neither COCO JSON"),
-        ("[" * 9000, "too deeply"),
-        (" " * 10001, "10,000 bytes, the limit"),
+        ("[" * 900_000, "too deeply"),
+        (" " * 1_000_001, "1,000,000 bytes, the limit"),
     ],
     ids=range(4),
 )
 def test_a_file_that_is_not_coco(text, message, monkeypatch):
-    monkeypatch.setattr(shapes, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(shapes, "MAX_BYTES", 1_000_000)
     Path("coco.json").write_text(text)
     with pytest.raises(UserError, match=message):
         load(COCO)

@@ -1,13 +1,12 @@
 """COCO JSON: one file for a whole set, with polygons and run-length masks."""
 
 import re
-from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from pycocotools import mask as run_lengths
 
@@ -96,10 +95,11 @@ def _draw(
         runs = _as_runs(shape, size, canvas_size, where)
         layers.append(((not shape.crowd, -int(run_lengths.area(runs))), index, runs))
     canvas = np.full(canvas_size[::-1], UNDRAWN, np.uint16, order="F")  # as pycocotools' masks lie in memory
-    # Decoding takes as long as the image is large, so shapes of one class that follow each other are decoded as one.
-    for index, alike in groupby(sorted(layers, key=lambda layer: layer[0]), key=lambda layer: layer[1]):
-        covered = run_lengths.decode(run_lengths.merge([runs for *_, runs in alike]))
-        np.copyto(canvas, np.uint16(index), where=covered.view(bool))
+    columns = canvas.ravel("F")
+    for _, index, runs in sorted(layers, key=lambda layer: layer[0]):
+        ends = _unpacked(runs["counts"]).cumsum().tolist()
+        for start, stop in zip(ends[::2], ends[1::2], strict=False):
+            columns[start:stop] = index
     labels = finished(canvas, encoding, any(map(encoding.is_first_class, {names[str(s.category)] for s in shapes})))
     return labels._replace(indices=encoding.turned_upright(labels.indices, image, path)) if size == stored else labels
 
@@ -129,14 +129,26 @@ def _checked_runs(runs: dict[str, Any], size: Size, where: str) -> Any:
     counts, sides = runs.get("counts"), [size[1], size[0]]
     if runs.get("size") != sides:
         raise UserError(f"{where} is a mask of size {runs.get('size')!s:.40}, but its image has {sides}. {AGAIN}")
+    if isinstance(counts, str) and _PACKED_RUNS.fullmatch(counts):
+        counts = _unpacked(counts.encode())
     if isinstance(counts, np.ndarray) and counts.ndim == 1 and counts.sum() == np.prod(size) and counts.min() >= 0:
         return run_lengths.frPyObjects({"size": sides, "counts": counts.tolist()}, *sides)
-    if isinstance(counts, str) and _PACKED_RUNS.fullmatch(counts):
-        with suppress(ValueError):
-            again = run_lengths.encode(run_lengths.decode({"size": sides, "counts": counts}))
-            if counts.encode().startswith(again["counts"]):  # or else the runs end too early
-                return again
     raise UserError(f"{where} has run lengths that do not add up to its image's pixels. {AGAIN}")
+
+
+def _unpacked(packed: bytes) -> NDArray[np.int64]:
+    """The run lengths themselves. pycocotools gives only a whole mask, which on a mosaic is too slow for each shape.
+
+    A number is signed, in digits of five bits from the lowest. From the fourth on, it adds to the last but one.
+    """
+    codes = np.frombuffer(packed, np.uint8).astype(np.int64) - ord("0")
+    last = np.flatnonzero(codes < 32)
+    first = np.r_[0, last[:-1] + 1]
+    digits = codes % 32
+    digits[last] -= 32 * (digits[last] >= 16)
+    numbers = np.add.reduceat(digits * 32 ** (np.arange(len(codes)) - first.repeat(last - first + 1)), first)
+    numbers[1::2], numbers[2::2] = numbers[1::2].cumsum(), numbers[2::2].cumsum()
+    return numbers
 
 
 def _compact(entry: dict[str, Any]) -> Any:
