@@ -20,6 +20,7 @@ from timeit import repeat
 
 import numpy as np
 import torch
+from made_up import write_data
 from PIL import Image
 
 from copt_uda import Segmenter
@@ -30,26 +31,6 @@ RELEASE, PRESET = "36c574a", "own-data-cpu"
 FRAME, EIGHT_MEGAPIXELS = (1242, 375), (3264, 2448)
 TURNS = {"labelled step": 3, "self-training step": 3, "a 1242×375 frame": 1, "8 megapixels, not resized": 1}
 QUIET = {"model.weights": "random", "runtime.device": "cpu", "report": False}
-
-
-def write_data(folder: Path, size: tuple[int, int], count: int, classes: int) -> Path:
-    """Smooth shapes under noise, which gives the JPEGs a camera's file size."""
-    rng = np.random.default_rng(0)
-    noise = rng.integers(0, 16, (size[1], size[0], 3), np.uint8)
-    for role in ("source", "labels", "target"):
-        (folder / role).mkdir(parents=True)
-        for i in range(count):
-            if role == "labels":
-                cells = Image.fromarray(rng.integers(0, classes, (6, 8), np.uint8))
-                cells.resize(size, Image.Resampling.NEAREST).save(folder / role / f"{i}.png", compress_level=1)
-            else:
-                smooth = Image.fromarray(rng.integers(0, 240, (24, 32, 3), np.uint8))
-                pixels = np.asarray(smooth.resize(size, Image.Resampling.BILINEAR)) + noise
-                Image.fromarray(pixels).save(folder / role / f"{i}.jpg", quality=90)
-    names = ", ".join(f"class{row}" for row in range(classes))
-    text = f"classes: [{names}]\nsource: {{images: source, labels: labels}}\ntarget: {{images: target}}\n"
-    (folder / "data.yaml").write_text(text)
-    return folder / "data.yaml"
 
 
 def serve(data: Path, out: Path) -> None:
@@ -94,6 +75,7 @@ def compare(released_python: str, scratch: Path, repeats: int, large: bool) -> N
         for python, workload in workloads.items():
             folder = Path(tempfile.mkdtemp(dir=scratch))
             (folder / "workload.py").write_bytes(workload)
+            (folder / "made_up.py").write_bytes((here / "made_up.py").read_bytes())
             (folder / "worker.py").write_bytes(Path(__file__).read_bytes())
             command = [python, str(folder / "worker.py"), "--serve", str(data), str(folder / "run")]
             environment = os.environ | {"COPT_CACHE": str(folder)}

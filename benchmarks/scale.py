@@ -23,9 +23,8 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
+from made_up import write_data
 from PIL import Image
-
-from copt_uda.classes import CITYSCAPES
 
 BIN = Path(sys.executable).parent
 WRITE_MODEL = """
@@ -78,20 +77,7 @@ def picture(width: int, height: int) -> Image.Image:
 
 
 def every_command(count: int, size: tuple[int, int], classes: int) -> None:
-    rng = np.random.default_rng(0)
-    noise = rng.integers(0, 16, (size[1], size[0], 3), np.uint8)  # for a camera's file size
-    for folder in ("source", "target", "labels"):
-        Path(folder).mkdir()
-    for number in range(count):
-        cells = Image.fromarray(rng.integers(0, classes, (6, 8), np.uint8))
-        cells.resize(size, Image.Resampling.NEAREST).save(f"labels/{number}.png", compress_level=1)
-        for folder in ("source", "target"):
-            smooth = Image.fromarray(rng.integers(0, 240, (24, 32, 3), np.uint8)).resize(size, Image.Resampling.BOX)
-            Image.fromarray(np.asarray(smooth) + noise).save(f"{folder}/{number}.jpg", quality=90)
-    Path("data.yaml").write_text(
-        f"classes: [{', '.join(CITYSCAPES.names[:classes])}]\n"
-        "source: {images: source, labels: labels}\ntarget: {images: target}\nval: {images: target, labels: labels}\n"
-    )
+    write_data(Path(), size, count, classes, val=True)
     for command in (
         "copt-prompts generate --domains real --source paper",
         "copt-embed --classes data.yaml --out text.pt",
