@@ -51,7 +51,8 @@ def expect(holds: object, fault: str) -> None:
 
 def set_up(part: Part, on_cpu: bool) -> None:
     if wheels := sorted(ROOT.glob("wheels/*.whl")):
-        part.run(PYTHON, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--target", "site", *wheels)
+        options = "--quiet --no-index --no-deps --ignore-requires-python --target site"
+        part.run(PYTHON, "-m", "pip", "install", *options.split(), *wheels)
     part.figures |= printed_json(part.run(PYTHON, ROOT / "benchmarks/gpu_inputs.py", "cpu" if on_cpu else "cuda"))
 
 

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
 
 from .cli import printable, say
 
-T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 10
 _tracked: ContextVar["Progress | None"] = ContextVar("tracked", default=None)
 
@@ -65,7 +64,7 @@ class Progress:
             say(self.line(f"and {part:.0%} of the next" if part else "", part), sys.stderr)
 
 
-def track(items: Iterable[T], title: str, total: int, *, quiet: bool = False) -> Iterator[T]:
+def track[T](items: Iterable[T], title: str, total: int, *, quiet: bool = False) -> Iterator[T]:
     with Progress(title, total, quiet=quiet) as progress:
         for item in items:
             _tracked.set(progress)

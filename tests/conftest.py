@@ -6,6 +6,9 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 for _name in [name for name in os.environ if name.startswith("OPENAI_")]:
     del os.environ[_name]
+# The hub's client overflows on connecting if this is over 24 days, as some mirrors set it.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 
 
 def pytest_collection_modifyitems(items):

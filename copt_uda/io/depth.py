@@ -79,7 +79,7 @@ def real_values(samples: NDArray[Any], valid: NDArray[np.bool_] | None = None) -
         parts.append(pixels[places[-seen % step :: step]])
         seen += len(places)
     some = np.concatenate(parts, dtype=np.float64)
-    return some[np.isfinite(some).all(1)]
+    return np.asarray(some[np.isfinite(some).all(1)])
 
 
 def span(values: NDArray[np.float64]) -> Range:

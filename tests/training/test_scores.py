@@ -26,8 +26,9 @@ def test_scores_equal_scikit_learns_for_the_set_and_for_each_image():
     def expected(names):
         truth = np.concatenate([np.asarray(Image.open(f"val/masks/{name}")).ravel() for name in names])
         predicted = np.concatenate([model.predict(f"val/images/{name}").ravel() for name in names])
-        scores = precision_recall_fscore_support(truth, predicted, labels=[0, 1, 7], zero_division=np.nan)[:3]
-        return 100 * np.array([*scores, jaccard_score(truth, predicted, labels=[0, 1, 7], average=None)])
+        each = {"labels": [0, 1, 7], "average": None}
+        scores = precision_recall_fscore_support(truth, predicted, **each, zero_division=np.nan)[:3]
+        return 100 * np.array([*scores, jaccard_score(truth, predicted, **each)])
 
     keys = ("precision", "recall", "dice", "iou")
     whole = np.array([[summary[key][name] for name in NAMES] for key in keys], float)

@@ -76,7 +76,7 @@ class Asker:
         inside = places[:, ((corner <= places) & (places < end)).all(0)] - corner
         if not (inside.size or labels):
             return None
-        answered = np.zeros((end - corner).ravel(), bool)
+        answered = np.zeros([side.stop - side.start for side in box], np.bool_)
         answered[tuple(inside)] = True
         for indices in labels:
             answered |= indices[box] != IGNORE

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from copt_uda.devices import pick_device
 from copt_uda.errors import UserError
 
-T = TypeVar("T")
 _PATIENCE = timedelta(hours=3)
 """The others wait while the first process reads a large data set for the first time."""
 
@@ -30,7 +29,7 @@ class Processes:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def on_main(self, work: Callable[[], T]) -> T:
+    def on_main[T](self, work: Callable[[], T]) -> T:
         """Do `work` in the first process, and give them all its result or its error."""
         if self.count == 1:
             return work()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +10,11 @@ from torch import Tensor, nn
 from copt_uda.models.vit import ViT
 from copt_uda.models.winograd import Winograd3x3
 
-M = TypeVar("M", bound=nn.Module)
 _PRODUCTS = (nn.Linear, nn.Conv2d, nn.ConvTranspose2d, Winograd3x3)
 """These very classes, whose weights go straight into a product. A subclass may compute with them first."""
 
 
-def frozen_copy(network: M, share: bool = True) -> M:
+def frozen_copy[M: nn.Module](network: M, share: bool = True) -> M:
     """A copy that is not trained. It can `share` the parameters that are frozen in `network` too."""
     shared = {id(parameter): parameter for parameter in network.parameters() if share and not parameter.requires_grad}
     return deepcopy(network, shared).requires_grad_(False).eval()

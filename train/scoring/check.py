@@ -61,7 +61,7 @@ def _on_target_images(
         masks, used = [segmenter.label(image)[0] for segmenter in segmenters], uses == USED
         for total, mask in zip(pixels, masks, strict=True):
             total += np.bincount(mask[used], minlength=len(total))
-        changed = float((used & (masks[0] != masks[-1])).sum() / max(used.sum(), 1))
+        changed = float((used & (masks[0] != masks[-1])).sum() / max(int(used.sum()), 1))
         size = fitted_size((image.shape[1], image.shape[0]), EXAMPLE_SIZE)
         shown = dict(zip(["before", "after"] if len(masks) > 1 else ["prediction"], masks, strict=True))
         if len(examples) < len(text_masks):

@@ -67,7 +67,7 @@ class Scores:
     def confusion(self) -> NDArray[Any]:
         if self.answered:
             return self.answered.totals(len(self.survey.split.classes))
-        return np.stack(list(self.by_condition.values())).sum(0)  # type: ignore[no-any-return]
+        return np.stack(list(self.by_condition.values())).sum(0)
 
     def summary(self, source: str | None) -> dict[str, Any]:
         """What `metrics.json` and `copt-eval --json` hold. `source` is what the model was trained on."""

@@ -146,7 +146,8 @@ def _unpacked(packed: bytes) -> NDArray[np.int64]:
     first = np.r_[0, last[:-1] + 1]
     digits = codes % 32
     digits[last] -= 32 * (digits[last] >= 16)
-    numbers = np.add.reduceat(digits * 32 ** (np.arange(len(codes)) - first.repeat(last - first + 1)), first)
+    places = np.arange(len(codes)) - first.repeat(last - first + 1)
+    numbers: NDArray[np.int64] = np.add.reduceat(digits * 32**places, first)
     numbers[1::2], numbers[2::2] = numbers[1::2].cumsum(), numbers[2::2].cumsum()
     return numbers
 

@@ -1,7 +1,7 @@
 """All that one step consumes: its images, and its random choices, drawn beforehand."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -11,8 +11,6 @@ from copt_uda.models.network import Network
 
 from ...config.plan import Plan
 from ...config.schema import ColourConfig
-
-T = TypeVar("T")
 
 NO_JITTER = -1
 NO_BLUR = 0.0
@@ -69,7 +67,7 @@ class Batch(NamedTuple):
     draws: Draws
 
 
-def map_tensors(function: Callable[[Tensor], Tensor], tree: T) -> T:
+def map_tensors[T](function: Callable[[Tensor], Tensor], tree: T) -> T:
     node: Any = tree
     mapped = function(node) if isinstance(node, Tensor) else type(node)(*(map_tensors(function, x) for x in node))
     return cast(T, mapped)

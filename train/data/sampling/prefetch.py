@@ -3,16 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
 
-A = TypeVar("A")
-B = TypeVar("B")
 
-
-def prefetch(function: Callable[[A], B], items: Iterable[A], workers: int) -> Generator[B, None, None]:
+def prefetch[A, B](function: Callable[[A], B], items: Iterable[A], workers: int) -> Generator[B, None, None]:
     """`map`, in order, with a few results in the making at any time. With no workers, none are."""
     if not workers:
         yield from map(function, items)
