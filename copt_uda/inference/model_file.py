@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import save
-from torch.overrides import TorchFunctionMode
 
 from ..classes import CITYSCAPES, ClassSet
 from ..cli import notice
@@ -20,7 +18,7 @@ from ..models.architecture import Architecture
 from ..models.network import Network
 from ..models.published import import_student
 from ..models.released import upgrade_state
-from ..models.state import State, load_exactly, read_file, tensors_in
+from ..models.state import State, Unfilled, load_exactly, read_file, tensors_in
 from ..models.windows import sliding_bands
 from ..precision import has_bfloat16
 from ..schema import Schema
@@ -28,8 +26,6 @@ from .location import METADATA_KEY, MODEL_NAME, description_in, find_model
 from .preprocessing import Preprocessing
 
 FORMAT_VERSION = 3
-_FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_"}
-"""The steps of PyTorch's and timm's random initialisations."""
 _PIXELS_AT_ONCE = {"cpu": 2**18, "cuda": 2**21}
 """In a batch of windows. More would overflow a CPU's cache."""
 
@@ -92,16 +88,6 @@ class _Description(Schema):
     """Of the tensors. Format 1 has none."""
 
 
-class _WithoutInitialising(TorchFunctionMode):
-    """Leaves new parameters unfilled. Drawing weights that a file then replaces takes most of the time of loading."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        target = args[0] if args else (kwargs or {}).get("tensor")
-        if isinstance(target, torch.nn.Parameter) and func.__name__ in _FILLS:
-            return target
-        return func(*args, **kwargs or {})
-
-
 def _checksum(tensors: State) -> int:
     total = 0
     for name in sorted(tensors):
@@ -142,7 +128,7 @@ def load_model(location: str | Path) -> Model:
         return Model(network.eval(), architecture, CITYSCAPES, preprocessing, published=True)
     if description.checksum not in (None, _checksum(state)):
         raise UserError(f"{path} is damaged: its weights are not those that were saved. Fetch or copy it again.")
-    with _WithoutInitialising():
+    with Unfilled():
         network = description.architecture.build(len(description.classes))
     load_exactly(network, upgrade_state(state), path, description.architecture.encoder)
     network.mean.copy_(torch.tensor(description.mean).view(3, 1, 1))

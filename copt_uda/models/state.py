@@ -10,12 +10,32 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ..errors import UserError, listing
 
 State = dict[str, Tensor]
 Renames = Sequence[tuple[str, Any]]
 """Regular expressions and their replacements, applied in turn."""
+_FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_"}
+"""The steps of PyTorch's and timm's random initialisations."""
+
+
+class Unfilled(TorchFunctionMode):
+    """For networks whose weights come from a file. New parameters get no random values, which take seconds to draw.
+
+    Loading gives them the file's own tensors and not copies, so a part that is never used takes no memory.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        target = args[0] if args else (kwargs or {}).get("tensor")
+        if isinstance(target, nn.Parameter):
+            if func.__name__ in _FILLS:
+                return target
+            if func.__name__ == "copy_" and (args[1].shape, args[1].dtype) == (target.shape, target.dtype):
+                target.data = args[1]
+                return target
+        return func(*args, **kwargs or {})
 
 
 def read_file(path: Path, kind: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ...errors import UserError, first_line, listing, nearest
+from ...models.state import Unfilled
 
 
 def resolve_clip(model: str) -> tuple[str, str | None]:
@@ -45,7 +46,8 @@ def resolve_clip(model: str) -> tuple[str, str | None]:
 def both_towers(model: str) -> Any:
     import open_clip
 
-    return open_clip.create_model(*resolve_clip(model), force_custom_text=True, require_pretrained=True)
+    with Unfilled():
+        return open_clip.create_model(*resolve_clip(model), force_custom_text=True, require_pretrained=True)
 
 
 @contextmanager
