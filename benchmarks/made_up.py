@@ -25,6 +25,7 @@ def write_data(folder: Path, size: tuple[int, int], count: int, classes: int, va
     (folder / "data.yaml").write_text(
         f"classes: [{', '.join(CITYSCAPES.names[:classes])}]\n"
         "source: {images: source, labels: labels}\ntarget: {images: target}\n"
-        + "val: {images: target, labels: labels}\n" * val
+        + "val: {images: target, labels: labels}\n"
+        * val
     )
     return folder / "data.yaml"

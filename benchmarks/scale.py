@@ -6,8 +6,8 @@ listing: start-up on a GTA-sized listing with its statistics cached, and on one 
 hrda:    HRDA MiT-B5 predicting one 2048×1024 image.
 large:   a model with the architecture and geometry of `camvid-day2dusk` predicting an 8000×8000 image.
 many:    that model predicting 20 and 400 frames.
-mosaic:  12,000×12,000 GeoTIFFs as source, target and validation set: a short default run at a scale of 1, and a
-         prediction. MOSAIC_SETTINGS adds arguments to copt-train, such as `--set data.scale=0.5` or a smaller encoder.
+mosaic:  12,000×12,000 GeoTIFFs as source, target and validation set: 20 steps of the default, and a prediction.
+         MOSAIC_SETTINGS adds arguments to copt-train, such as `--steps 1200` or `--set data.scale=1`.
 """
 
 import io
@@ -152,8 +152,9 @@ def mosaic() -> None:
     writer = multiprocessing.Process(target=write_mosaics)  # a child's peak memory starts from its parent's
     writer.start()
     writer.join()
-    settings = f"--set data.scale=1 --set runtime.device=cpu {os.environ.get('MOSAIC_SETTINGS', '')}"
-    train = f"copt-train --data data.yaml --method mic --steps 20 --out run {settings}"
+    measure("six classes, embedding", "copt-embed --classes data.yaml --template <class> --out text.pt")
+    settings = f"--set runtime.device=cpu {os.environ.get('MOSAIC_SETTINGS', '')}"
+    train = f"copt-train --data data.yaml --embeddings text.pt --steps 20 --out run {settings}"
     measure("12,000×12,000, training and validation", train)
     measure("12,000×12,000, prediction", "copt-predict run target.tif --confidence --device cpu")
 
