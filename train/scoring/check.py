@@ -23,10 +23,14 @@ EXAMPLE_SIZE = (640, 640)
 
 def gather(models: Sequence[Model], loader: Loader, text_masks: list[Pixels]) -> tuple[list[Evidence], list[Example]]:
     """`models` are the one before adaptation and the one after, or a run's only one."""
-    at_working_size = models[0].preprocessing.model_copy(update={"framing": "scene", "size": None})
-    segmenters = [Segmenter(replace(model, preprocessing=at_working_size)) for model in models]
-    confusions = _on_labelled_images(segmenters, loader)
-    shares, examples = _on_target_images(segmenters, loader, text_masks)
+
+    def at_working_size(**changes: float) -> list[Segmenter]:
+        rule = models[0].preprocessing.model_copy(update={"framing": "scene", "size": None, **changes})
+        return [Segmenter(replace(model, preprocessing=rule)) for model in models]
+
+    # Nobody sees these masks' seams, and any overlap would take nine windows for a part that four cover.
+    confusions = _on_labelled_images(at_working_size(overlap=0), loader)
+    shares, examples = _on_target_images(at_working_size(), loader, text_masks)
     before, after = (class_scores(confusions[which], loader.data.classes)["iou"] for which in (0, -1))
     evidence = []
     for index, name in enumerate(loader.data.classes.names):
