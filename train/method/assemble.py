@@ -138,7 +138,7 @@ def _start_from(student: Network, classes: ClassSet, init: Model) -> None:
 
 def _shuffled(text: Tensor, seed: int) -> Tensor:
     """The embeddings in one random cycle, so that no class keeps its own."""
-    order = np.random.default_rng(seed).permutation(len(text))
+    order = torch.from_numpy(np.random.default_rng(seed).permutation(len(text)))
     shuffled = text.clone()
-    shuffled[order] = text[np.roll(order, 1)]
+    shuffled[order] = text[order.roll(1)]
     return shuffled
