@@ -22,10 +22,8 @@ def write_data(folder: Path, size: tuple[int, int], count: int, classes: int, va
                 smooth = Image.fromarray(rng.integers(0, 240, (24, 32, 3), np.uint8))
                 pixels = np.asarray(smooth.resize(size, Image.Resampling.BILINEAR)) + noise
                 Image.fromarray(pixels).save(folder / role / f"{i}.jpg", quality=90)
-    (folder / "data.yaml").write_text(
-        f"classes: [{', '.join(CITYSCAPES.names[:classes])}]\n"
-        "source: {images: source, labels: labels}\ntarget: {images: target}\n"
-        + "val: {images: target, labels: labels}\n"
-        * val
-    )
+    sets = "source: {images: source, labels: labels}\ntarget: {images: target}\n"
+    if val:
+        sets += "val: {images: target, labels: labels}\n"
+    (folder / "data.yaml").write_text(f"classes: [{', '.join(CITYSCAPES.names[:classes])}]\n{sets}")
     return folder / "data.yaml"
